@@ -132,6 +132,9 @@ typedef struct ogive_options {
   /* Allow zero in place of a subnormal result. Those are slow on x86, both to make and in a matrix
    * product that reads them. The field is wide so that the struct does not end in padding. */
   int64_t flush;
+
+  /* ogive_forward on float32, with no other operand: the correctly rounded value. */
+  int64_t precise;
 } ogive_options;
 
 #ifdef __cplusplus

@@ -98,6 +98,7 @@ ogive_status read_order(const ogive_options& o, Formula& f) {
 ogive_status read_formula(ogive_activation activation, const ogive_options& options,
                           Formula& formula) {
   OGIVE_TRY(check_activation(activation));
+  if (options.precise != 0) return fail(OGIVE_UNSUPPORTED, "precise is not offered in this form");
   formula.activation = activation;
   formula.flush = options.flush != 0;
   OGIVE_TRY(read_parameter(options, formula));

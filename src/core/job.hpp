@@ -52,7 +52,15 @@ inline constexpr int kScaleBlock = 128;
 inline constexpr int kMaxOuterAxes = 23;
 
 // Which function of an activation to apply.
-enum Function : int { kValue, kFirst, kSecond, kFastValue, kFastFirst, kLeaningValue };
+enum Function : int {
+  kValue,
+  kFirst,
+  kSecond,
+  kFastValue,
+  kFastFirst,
+  kPreciseValue,  // correctly rounded to float32
+  kLeaningValue   // in float64, for a correctly rounded result of 16 bits or fewer
+};
 
 // The value that goes with a derivative in one call. A value stands for itself.
 OGIVE_SHARED constexpr Function value_beside(Function function) {
