@@ -1,5 +1,5 @@
-// Activations on a thread's registers. The choice of one is a branch that all threads take alike,
-// once a chunk, which keeps the number of kernels small.
+// Activations on a thread's registers. A machine takes one of the three kinds at the end, each with
+// apply<derivative>(formula, block).
 #pragma once
 
 #include "activations/all.hpp"
@@ -7,29 +7,14 @@
 
 namespace ogive::OGIVE_TARGET::grid {
 
-// GELU holds a row of its table for each element in flight, and more than two of those spill.
-template <class Pair>
-OGIVE_OUTLINED Pair gelu_of_pair(Pair x) {
-  return {{Gelu<Floats>::value(x.v[0]), Gelu<Floats>::value(x.v[1])}};
-}
-
+// The choice of an activation is a branch that all threads take alike. It is a call, so that a
+// kernel holds each formula once.
 template <Function kFunction, class V, int kCount>
-OGIVE_OUTLINED Registers<V, kCount> apply(ogive_activation activation, double parameter,
-                                          Registers<V, kCount> x) {
+OGIVE_OUTLINED Registers<V, kCount> apply_any(ogive_activation activation, double parameter,
+                                              Registers<V, kCount> x) {
   const auto each = [&](const auto& a) OGIVE_LAMBDA {
-    if constexpr (std::is_same_v<decltype(a), const Gelu<Floats>&> && kFunction == kValue &&
-                  kCount % 2 == 0) {
-      OGIVE_UNROLL
-      for (int i = 0; i < kCount; i += 2) {
-        const auto y = gelu_of_pair(Registers<V, 2>{{x.v[i], x.v[i + 1]}});
-        x.v[i] = y.v[0];
-        x.v[i + 1] = y.v[1];
-      }
-      return x;
-    } else {
-      return RegisterMachine<V, kCount>::map(
-          [&](V v) OGIVE_LAMBDA { return evaluate<kFunction>(a, v); }, x);
-    }
+    return RegisterMachine<V, kCount>::map(
+        [&](V v) OGIVE_LAMBDA { return evaluate<kFunction>(a, v); }, x);
   };
   switch (activation) {
 #define OGIVE_CASE(number, NAME, name, Class) \
@@ -42,49 +27,82 @@ OGIVE_OUTLINED Registers<V, kCount> apply(ogive_activation activation, double pa
   }
 }
 
-template <bool kDerivative, int kCount>
-OGIVE_INLINE Registers<Floats, kCount> apply(const Formula& f, const Registers<Floats, kCount>& x) {
-  if (f.value == kFastValue)
-    return apply<(kDerivative ? kFastFirst : kFastValue)>(f.activation, f.parameter, x);
-  return apply<(kDerivative ? kFirst : kValue)>(f.activation, f.parameter, x);
+// Doubles go one at a time, since their formulas take many registers.
+template <Function kFunction>
+OGIVE_INLINE Doubles apply_wide(const Formula& f, Doubles x) {
+  return apply_any<kFunction>(f.activation, f.parameter, Registers<Doubles, 1>{{x}}).v[0];
 }
 
-// Doubles go one at a time, since their formulas take many registers.
-template <bool kDerivative, int kCount>
-OGIVE_INLINE Registers<Doubles, kCount> apply(const Formula& f,
-                                              const Registers<Doubles, kCount>& x) {
-  const auto one = [&](Doubles v) OGIVE_LAMBDA {
-    const Registers<Doubles, 1> alone = {{v}};
-    if constexpr (kDerivative) {
-      if (f.derivative == kSecond) return apply<kSecond>(f.activation, f.parameter, alone).v[0];
-      return apply<kFirst>(f.activation, f.parameter, alone).v[0];
-    } else {
-      if (f.value == kValue) return apply<kValue>(f.activation, f.parameter, alone).v[0];
-      return apply<kLeaningValue>(f.activation, f.parameter, alone).v[0];
-    }
-  };
-  return RegisterMachine<Doubles, kCount>::map(one, x);
+// Floats go four at a time.
+template <Function kFunction, int kCount>
+OGIVE_INLINE Registers<Floats, kCount> apply_narrow(const Formula& f, Registers<Floats, kCount> x) {
+  OGIVE_UNROLL
+  for (int first = 0; first < kCount; first += 4) {
+    Floats* const v = x.v + first;
+    const auto y = apply_any<kFunction>(f.activation, f.parameter,
+                                        Registers<Floats, 4>{{v[0], v[1], v[2], v[3]}});
+    OGIVE_UNROLL
+    for (int i = 0; i < 4; ++i) v[i] = y.v[i];
+  }
+  return x;
 }
+
+// One activation, in the default mode.
+template <class A>
+struct Inlined {
+  template <bool kDerivative, int kCount>
+  static OGIVE_INLINE Registers<Floats, kCount> apply(const Formula& /*f*/,
+                                                      const Registers<Floats, kCount>& x) {
+    return RegisterMachine<Floats, kCount>::map(
+        [](Floats v) OGIVE_LAMBDA { return evaluate<(kDerivative ? kFirst : kValue)>(A(), v); }, x);
+  }
+};
+
+// Whichever activation and function the formula names.
+struct Switched {
+  template <bool kDerivative, int kCount>
+  static OGIVE_INLINE Registers<Floats, kCount> apply(const Formula& f,
+                                                      const Registers<Floats, kCount>& x) {
+    if (f.value == kFastValue) return apply_narrow<(kDerivative ? kFastFirst : kFastValue)>(f, x);
+    return apply_narrow<(kDerivative ? kFirst : kValue)>(f, x);
+  }
+
+  template <bool kDerivative, int kCount>
+  static OGIVE_INLINE Registers<Doubles, kCount> apply(const Formula& f,
+                                                       const Registers<Doubles, kCount>& x) {
+    const auto one = [&](Doubles v) OGIVE_LAMBDA {
+      if constexpr (kDerivative) {
+        return f.derivative == kSecond ? apply_wide<kSecond>(f, v) : apply_wide<kFirst>(f, v);
+      } else {
+        return f.value == kValue ? apply_wide<kValue>(f, v) : apply_wide<kLeaningValue>(f, v);
+      }
+    };
+    return RegisterMachine<Doubles, kCount>::map(one, x);
+  }
+};
 
 // Floats that round correctly to a 16-bit format. The float32 value is within 3.5 ULP, so it does
 // unless a rounding boundary is within 4; those few are computed again in float64.
-template <class Format, int kCount>
-OGIVE_INLINE Registers<Floats, kCount> apply_exactly(const Formula& f,
-                                                     const Registers<Floats, kCount>& x) {
-  const auto rounded = [](Floats y) OGIVE_LAMBDA {
-    std::uint16_t code = 0;
-    Format::store(&code, y);
-    return Format::load(&code);
-  };
-  const auto settle = [&](Floats input, Floats y) OGIVE_LAMBDA {
-    const Floats above = rounded(fma(abs(y), 1 + 0x1p-21, 0x1p-147));
-    const Floats below = rounded(fma(abs(y), 1 - 0x1p-21, -0x1p-147));
-    if (!(above > below)) return y;
-    const Registers<Doubles, 1> wide = {{Doubles::wrap(input.v)}};
-    return Floats::wrap(round_to_odd(apply<kLeaningValue>(f.activation, f.parameter, wide).v[0].v));
-  };
-  return RegisterMachine<Floats, kCount>::map(settle, x,
-                                              apply<kValue>(f.activation, f.parameter, x));
-}
+template <class Format>
+struct Exact {
+  template <bool kDerivative, int kCount>
+  static OGIVE_INLINE Registers<Floats, kCount> apply(const Formula& f,
+                                                      const Registers<Floats, kCount>& x) {
+    Registers<Floats, kCount> y = apply_narrow<kValue>(f, x);
+    const auto rounded = [&](double ratio, double step) OGIVE_LAMBDA {
+      const auto move = [=](Floats v) OGIVE_LAMBDA { return abs(fma(abs(v), ratio, step)); };
+      return encode(Format{}, RegisterMachine<Floats, kCount>::map(move, y));
+    };
+    const auto above = rounded(1 + 0x1p-21, 0x1p-147);
+    const auto below = rounded(1 - 0x1p-21, -0x1p-147);
+    if (above.equals(below)) return y;
+    OGIVE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if (above.code[i].part[0] == below.code[i].part[0]) continue;
+      y.v[i].v = round_to_odd(apply_wide<kLeaningValue>(f, Doubles::wrap(x.v[i].v)).v);
+    }
+    return y;
+  }
+};
 
 }  // namespace ogive::OGIVE_TARGET::grid

@@ -1,55 +1,86 @@
 // Which body runs a launch.
 #pragma once
 
-#include "cuda/walks.hpp"
+#include "cuda/scales.hpp"
+#include "cuda/sums.hpp"
+#include "cuda/table.hpp"
 
 namespace ogive::OGIVE_TARGET::grid {
 
-// All that one block of a launch does.
+// All that the team with this number does.
 template <class Body, class Team>
-OGIVE_INLINE void run_block(const Job& job, const cuda::Launch& launch, std::int64_t block,
-                            Team team, typename Body::Shared& shared) {
-  for (std::int64_t task = block; task < launch.tasks; task += launch.blocks) {
-    Body::run(job, launch, task, team, shared);
-  }
+OGIVE_INLINE void run_team(const Job& job, const cuda::Launch& launch, typename Body::Index number,
+                           Team team) {
+  using Index = typename Body::Index;
+  if constexpr (requires { Body::prepare(job, team); }) Body::prepare(job, team);
+  Index task = number;
+  do {
+    Body::run(job, launch, task, team);
+    task += static_cast<Index>(launch.teams);
+  } while (task < static_cast<Index>(launch.tasks));
 }
 
 template <class Machine, class Use>
-auto with_walk(const cuda::Launch& launch, Use use) {
-  if constexpr (!Machine::kDense) {
-    if (launch.walk == cuda::Walk::kScales) return use(Scales<Machine>{});
-  }
+auto with_backward_body(const cuda::Launch& launch, Use use) {
   return launch.walk == cuda::Walk::kSums ? use(Sums<Machine>{}) : use(Elements<Machine>{});
 }
 
-template <class Memory, class Storage, class Use>
-auto with_dense_body(const Job& job, const cuda::Launch& launch, Use use) {
-  if constexpr (Storage::kSize == 2) {
-    if (job.formula.value == kLeaningValue)
-      return use(Elements<DenseMachine<Memory, Storage, kValueShape, true>>{});
-  }
-  if (!job.formula.backward()) return use(Elements<DenseMachine<Memory, Storage, kForwardShape>>{});
-  if (!job.formula.has(kUp))
-    return with_walk<DenseMachine<Memory, Storage, kBackwardShape>>(launch, use);
-  return with_walk<DenseMachine<Memory, Storage, kGatedBackwardShape>>(launch, use);
+template <class Memory, class Storage, class A, class Use>
+auto with_dense_body(const Formula& f, const cuda::Launch& launch, Use use) {
+  using Forward = VectorMachine<Memory, Storage, cuda::kDenseForward, Inlined<A>>;
+  using Gated = VectorMachine<Memory, Storage, cuda::kDenseGated, Inlined<A>>;
+  using Backward = VectorMachine<Memory, Storage, cuda::kDenseBackward, Inlined<A>>;
+  using GatedBackward = VectorMachine<Memory, Storage, kGatedBackwardShape, Inlined<A>>;
+  if (!f.backward()) return f.has(kUp) ? use(Elements<Gated>{}) : use(Elements<Forward>{});
+  return f.has(kUp) ? with_backward_body<GatedBackward>(launch, use)
+                    : with_backward_body<Backward>(launch, use);
 }
 
-// Returns use(body).
-template <class Memory, class Use>
-auto with_body(const Job& job, const cuda::Launch& launch, Use use) {
-  if (!launch.dense) {
-    return job.formula.wide ? with_walk<GeneralMachine<Memory, Doubles>>(launch, use)
-                            : with_walk<GeneralMachine<Memory, Floats>>(launch, use);
+template <class Memory, class Storage, class Use>
+auto with_vector_body(const Formula& f, const cuda::Launch& launch, Use use) {
+  if (launch.path == cuda::Path::kDense) {
+    switch (f.activation) {  // one of kInlined
+      case OGIVE_GELU:
+        return with_dense_body<Memory, Storage, Gelu<Floats>>(f, launch, use);
+      case OGIVE_GELU_TANH:
+        return with_dense_body<Memory, Storage, GeluTanh<Floats>>(f, launch, use);
+      default:
+        return with_dense_body<Memory, Storage, Silu<Floats>>(f, launch, use);
+    }
   }
-  switch (job.operand[kX].dtype) {
-    case OGIVE_FLOAT32:
-      return with_dense_body<Memory, Float32>(job, launch, use);
-    case OGIVE_BFLOAT16:
-      return with_dense_body<Memory, BFloat16>(job, launch, use);
-    case OGIVE_FLOAT16:
-      return with_dense_body<Memory, Float16>(job, launch, use);
-    default:
-      return use(Table<Memory>{});
+  if constexpr (Storage::kSize == 2) {
+    using Rounding = VectorMachine<Memory, Storage, kValueShape, Exact<Storage>>;
+    if (f.value == kLeaningValue) return use(Elements<Rounding>{});
+  }
+  using Forward = VectorMachine<Memory, Storage, cuda::kVectorForward, Switched>;
+  using Backward = VectorMachine<Memory, Storage, cuda::kVectorBackward, Switched>;
+  using GatedBackward = VectorMachine<Memory, Storage, kGatedBackwardShape, Switched>;
+  if (!f.backward()) return f.has(kScales) ? use(Scales<Forward>{}) : use(Elements<Forward>{});
+  return f.has(kUp) ? with_backward_body<GatedBackward>(launch, use)
+                    : with_backward_body<Backward>(launch, use);
+}
+
+template <class Machine, class Use>
+auto with_general_body(const cuda::Launch& launch, Use use) {
+  if (launch.walk == cuda::Walk::kScales) return use(Scales<Machine>{});
+  return with_backward_body<Machine>(launch, use);
+}
+
+// Returns use(body), for a launch in this part.
+template <cuda::Part kPart, class Memory, class Use>
+auto with_body(const Job& job, const cuda::Launch& launch, Use use) {
+  if constexpr (kPart == cuda::Part::kFloat32) {
+    return with_vector_body<Memory, Float32>(job.formula, launch, use);
+  } else if constexpr (kPart == cuda::Part::kBFloat16) {
+    return with_vector_body<Memory, BFloat16>(job.formula, launch, use);
+  } else if constexpr (kPart == cuda::Part::kFloat16) {
+    return with_vector_body<Memory, Float16>(job.formula, launch, use);
+  } else if constexpr (kPart == cuda::Part::kGeneral) {
+    return with_general_body<GeneralMachine<Memory, Floats>>(launch, use);
+  } else if (launch.walk == cuda::Walk::kTable) {
+    return is_scaled(job.operand[kX].dtype) ? use(Table<Memory, 1>{}) : use(Table<Memory, 2>{});
+  } else {
+    return with_general_body<GeneralMachine<Memory, Doubles>>(launch, use);
   }
 }
 

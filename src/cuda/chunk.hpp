@@ -1,7 +1,8 @@
 // Moving a thread's chunk between memory and registers.
 //
 // All access goes through a Memory type, with `read<T>(address)` and `write(address, T)` for
-// naturally aligned T, so that tests on the host can watch it.
+// naturally aligned T, so that tests on the host can watch it. Its `recall(index)` and
+// `remember(index, vector)` reach the cache of tables.
 #pragma once
 
 #include "cuda/plan.hpp"
@@ -51,7 +52,40 @@ struct Codes {
     for (int i = 0; i < kVectors; ++i)
       Memory::write(to + std::ptrdiff_t{i} * kStep, vectors.each[i]);
   }
+
+  [[nodiscard]] OGIVE_INLINE bool equals(const Codes& other) const {
+    const auto ours = bit_cast<Word<sizeof code>>(*this);
+    const auto theirs = bit_cast<Word<sizeof code>>(other);
+    std::uint32_t differing = 0;
+    OGIVE_UNROLL
+    for (int i = 0; i < kSize * kCount / 4; ++i) differing |= ours.part[i] ^ theirs.part[i];
+    return differing == 0;
+  }
 };
+
+// The even or odd elements of two chunks in a row.
+template <int kSize, int kCount>
+OGIVE_INLINE Codes<kSize, kCount> every_other(const Codes<kSize, kCount>& first,
+                                              const Codes<kSize, kCount>& second, int odd) {
+  Codes<kSize, kCount> codes;
+  OGIVE_UNROLL
+  for (int i = 0; i < kCount / 2; ++i) {
+    codes.code[i] = first.code[2 * i + odd];
+    codes.code[kCount / 2 + i] = second.code[2 * i + odd];
+  }
+  return codes;
+}
+
+// Undoes it: two chunks become the halves of one in which their elements alternate.
+template <int kSize, int kCount>
+OGIVE_INLINE void interleave(Codes<kSize, kCount>& first, Codes<kSize, kCount>& second) {
+  const Codes<kSize, kCount> given[] = {first, second};
+  OGIVE_UNROLL
+  for (int i = 0; i < kCount; ++i) {
+    first.code[i] = given[i % 2].code[i / 2];
+    second.code[i] = given[i % 2].code[(kCount + i) / 2];
+  }
+}
 
 struct Float64 {
   static constexpr int kSize = 8;
@@ -74,6 +108,21 @@ OGIVE_INLINE Registers<V, kCount> decode(Format format, const Codes<Format::kSiz
   return block;
 }
 
+// Two bfloat16 in a word take one operation each.
+template <class V, int kCount>
+requires(std::is_same_v<V, Floats>&& kCount % 2 == 0)
+    OGIVE_INLINE Registers<V, kCount> decode(BFloat16 /*format*/, const Codes<2, kCount>& codes,
+                                             float /*scale*/ = 1) {
+  const auto pairs = bit_cast<Codes<4, kCount / 2>>(codes);
+  Registers<V, kCount> block;
+  OGIVE_UNROLL
+  for (int i = 0; i < kCount / 2; ++i) {
+    block.v[2 * i] = V::from_bits(pairs.code[i].part[0] << 16);
+    block.v[2 * i + 1] = V::from_bits(pairs.code[i].part[0] & 0xFFFF0000U);
+  }
+  return block;
+}
+
 template <class V, class Format, int kCount>
 OGIVE_INLINE Codes<Format::kSize, kCount> encode(Format format, const Registers<V, kCount>& block,
                                                  float scale = 1) {
@@ -92,6 +141,46 @@ OGIVE_INLINE Codes<Format::kSize, kCount> encode(Format format, const Registers<
   return codes;
 }
 
+#ifdef OGIVE_NATIVE_PAIRS
+// The hardware narrows two floats in one instruction.
+template <int kSize, int kCount, class Narrow>
+OGIVE_INLINE Codes<kSize, kCount> encode_pairs(const Registers<Floats, kCount>& block,
+                                               Narrow narrow) {
+  Codes<2 * kSize, kCount / 2> pairs;
+  OGIVE_UNROLL
+  for (int i = 0; i < kCount / 2; ++i) {
+    pairs.code[i].part[0] = narrow(block.v[2 * i].v, block.v[2 * i + 1].v);
+  }
+  return bit_cast<Codes<kSize, kCount>>(pairs);
+}
+
+template <int kCount>
+OGIVE_INLINE Codes<2, kCount> encode(BFloat16, const Registers<Floats, kCount>& block, float = 1) {
+  return encode_pairs<2>(block, [](float a, float b) { return native::narrow_bfloats(a, b); });
+}
+
+template <int kCount>
+OGIVE_INLINE Codes<2, kCount> encode(Float16, const Registers<Floats, kCount>& block, float = 1) {
+  return encode_pairs<2>(block, [](float a, float b) { return native::narrow_halves(a, b); });
+}
+#endif
+
+#ifdef OGIVE_NATIVE_E4M3
+template <int kCount>
+OGIVE_INLINE Codes<1, kCount> encode(Float8E4M3, const Registers<Floats, kCount>& block,
+                                     float scale) {
+  return encode_pairs<1>(
+      block, [=](float a, float b) { return native::narrow_e4m3s(a / scale, b / scale); });
+}
+#endif
+
+template <class Use>
+OGIVE_INLINE void with_byte_format(const Operand& operand, Use use) {
+  with_format(operand.dtype, operand.zero_point, [&](auto format) OGIVE_LAMBDA {
+    if constexpr (decltype(format)::kSize == 1) use(format);
+  });
+}
+
 // Calls use(format) for any type that V can hold.
 template <class V, class Use>
 OGIVE_INLINE void with_format_in(const Operand& operand, Use use) {
@@ -99,6 +188,12 @@ OGIVE_INLINE void with_format_in(const Operand& operand, Use use) {
     if (operand.dtype == OGIVE_FLOAT64) return use(Float64{});
   }
   with_format(operand.dtype, operand.zero_point, use);
+}
+
+// A call, since its loop of 64-bit divisions is long.
+inline OGIVE_OUTLINED std::byte* address_of(const Job& job, int slot, std::int64_t row,
+                                            std::int64_t col) {
+  return job.address(slot, row, col);
 }
 
 // Up to a chunk of an operand's elements.

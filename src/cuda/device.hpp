@@ -5,10 +5,13 @@
 
 namespace ogive::cuda {
 
-// Whether there is a GPU to run on.
+// Whether the thread's current device is a GPU that this build has code for.
 const char* probe();
 
 // Queues the job on `stream`, without synchronising or allocating.
 const char* launch(const Job& job, void* stream);
+
+// Waits until all that is queued on `stream` has finished.
+const char* synchronize(void* stream);
 
 }  // namespace ogive::cuda

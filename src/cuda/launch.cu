@@ -1,89 +1,136 @@
-// All that needs the CUDA runtime: the kernel around a body, and its launch.
+// All that calls the CUDA runtime: finding out about the device, checking operands, and launching.
 #include <cuda_runtime.h>
 
-#include "cuda/bodies.hpp"
+#include <cstdio>
+
 #include "cuda/device.hpp"
+#include "cuda/entry.hpp"
 
 namespace ogive::cuda {
 namespace {
 
-struct DeviceMemory {
-  // Through CUDA's own vector types, which the compiler moves in one instruction.
-  template <class T>
-  using Carrier =
-      std::conditional_t<sizeof(T) == 16, uint4, std::conditional_t<sizeof(T) == 8, uint2, T>>;
+// A kernel must ask for any more shared memory than this.
+constexpr int kUsualSharedBytes = 48 << 10;
 
-  template <class T>
-  static OGIVE_INLINE T read(const std::byte* from) {
-    __builtin_assume(__isGlobal(from));
-    return gpu::bit_cast<T>(*reinterpret_cast<const Carrier<T>*>(from));
-  }
-  template <class T>
-  static OGIVE_INLINE void write(std::byte* to, T value) {
-    __builtin_assume(__isGlobal(to));
-    *reinterpret_cast<Carrier<T>*>(to) = gpu::bit_cast<Carrier<T>>(value);
-  }
+// Compiled for the same GPUs as the others, so it loads where they do.
+__global__ void witness() {}
+
+struct Gpu {
+  int number = -1;
+  Device device;
+  bool reaches_host;  // it can read and write ordinary host memory
 };
-
-struct ThreadBlock {
-  template <class F>
-  static OGIVE_INLINE void each(F f) {
-    f(static_cast<int>(threadIdx.x));
-  }
-  static OGIVE_INLINE void sync() { __syncthreads(); }
-};
-
-// As grid constants, the arguments can be indexed without a copy in local memory.
-template <class Body>
-__global__ __launch_bounds__(Body::kThreads, Body::kBlocksAtOnce) void kernel(
-    const __grid_constant__ Job job, const __grid_constant__ Launch launch) {
-  __shared__ typename Body::Shared shared;
-  gpu::grid::run_block<Body>(job, launch, blockIdx.x, ThreadBlock{}, shared);
-}
-static_assert(sizeof(Job) + sizeof(Launch) <= 4096, "older drivers take no more");
 
 const char* problem_of(cudaError_t status) {
   return status == cudaSuccess ? nullptr : cudaGetErrorString(status);
 }
 
-// A kernel that touched such memory would end the whole process's use of the GPU.
-bool is_out_of_reach(const void* data) {
-  cudaPointerAttributes attributes = {};
-  if (cudaPointerGetAttributes(&attributes, data) != cudaSuccess)
-    return false;  // the launch reports it
-  if (attributes.type != cudaMemoryTypeUnregistered) return false;
-  int device = 0;
-  int pageable = 0;
-  cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&pageable, cudaDevAttrPageableMemoryAccess, device);
-  return pageable == 0;
+// The text lasts until the thread's next problem.
+template <class... Values>
+const char* problem(const char* format, Values... values) {
+  thread_local char text[160];
+  std::snprintf(text, sizeof text, format, values...);
+  return text;
+}
+
+const char* describe(int number, Gpu& gpu) {
+  const auto attribute = [&](cudaDeviceAttr name) {
+    int value = 0;  // also where the driver is too old to know the name
+    cudaDeviceGetAttribute(&value, name, number);
+    return value;
+  };
+  cudaFuncAttributes code = {};
+  const cudaError_t status = cudaFuncGetAttributes(&code, reinterpret_cast<const void*>(witness));
+  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction) {
+    return problem("this build of Ogive has no code for device %d, of compute capability %d.%d",
+                   number, attribute(cudaDevAttrComputeCapabilityMajor),
+                   attribute(cudaDevAttrComputeCapabilityMinor));
+  }
+  if (status != cudaSuccess) return problem_of(status);
+  // The driver may have compiled code that was meant for a GPU without clusters.
+  const bool clusters = code.ptxVersion >= 90 && attribute(cudaDevAttrClusterLaunch) != 0;
+  gpu = {number,
+         {attribute(cudaDevAttrMultiProcessorCount),
+          attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin), clusters},
+         attribute(cudaDevAttrPageableMemoryAccess) != 0};
+  return nullptr;
+}
+
+const char* current_gpu(Gpu& gpu) {
+  thread_local Gpu last;
+  int number = 0;
+  if (const char* found = problem_of(cudaGetDevice(&number))) return found;
+  if (number != last.number) {
+    if (const char* found = describe(number, last)) return found;
+  }
+  gpu = last;
+  return nullptr;
+}
+
+// A kernel that touched memory out of its reach would end the whole process's use of the GPU.
+const char* check_memory(const Gpu& gpu, const void* data) {
+  cudaPointerAttributes memory = {};
+  if (const char* found = problem_of(cudaPointerGetAttributes(&memory, data))) return found;
+  if (memory.type == cudaMemoryTypeDevice && memory.device != gpu.number) {
+    return problem("an operand is on device %d, but the current device is %d", memory.device,
+                   gpu.number);
+  }
+  if (memory.type == cudaMemoryTypeUnregistered && !gpu.reaches_host) {
+    return "an operand is in host memory that the GPU cannot reach";
+  }
+  return nullptr;
+}
+
+// An empty operand's pointer may be anything.
+bool is_touched(const Job& job, int slot) {
+  if (!job.formula.has(slot)) return false;
+  if ((kSumSlots >> slot & 1U) != 0) return job.cols() != 0;
+  return slot == kScales ? job.rows != 0 : job.rows * job.cols() != 0;
+}
+
+cudaError_t queue(const Job& job, const Launch& one, cudaStream_t stream) {
+  const Entry entry =
+      with_part(job, one, [&](auto part) { return entry_in<decltype(part)::value>(job, one); });
+  if (entry.shared_bytes > kUsualSharedBytes) {
+    const cudaError_t status = cudaFuncSetAttribute(
+        entry.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, entry.shared_bytes);
+    if (status != cudaSuccess) return status;
+  }
+  cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
+  cluster.val.clusterDim = {static_cast<unsigned>(one.cluster), 1, 1};
+  const cudaLaunchConfig_t config = {static_cast<unsigned>(one.teams * one.cluster),
+                                     static_cast<unsigned>(one.threads),
+                                     static_cast<std::size_t>(entry.shared_bytes),
+                                     stream,
+                                     &cluster,
+                                     one.cluster == 1 ? 0U : 1U};
+  void* arguments[] = {const_cast<Job*>(&job), const_cast<Launch*>(&one)};
+  return cudaLaunchKernelExC(&config, entry.kernel, arguments);
 }
 
 }  // namespace
 
 const char* probe() {
-  int count = 0;
-  return problem_of(cudaGetDeviceCount(&count));
+  Gpu gpu;
+  return current_gpu(gpu);
 }
 
 const char* launch(const Job& job, void* stream) {
-  if (const char* problem = probe()) return problem;
-  for (int slot = 0; slot < kSlotCount && job.rows * job.cols() != 0; ++slot) {
-    if (job.formula.has(slot) && is_out_of_reach(job.operand[slot].data)) {
-      return "an operand is in host memory that the GPU cannot reach";
-    }
+  Gpu gpu;
+  if (const char* found = current_gpu(gpu)) return found;
+  for (int slot = 0; slot < kSlotCount; ++slot) {
+    if (!is_touched(job, slot)) continue;
+    if (const char* found = check_memory(gpu, job.operand[slot].data)) return found;
   }
-  for (const Launch& one : plan_launches(job)) {
-    cudaLaunchConfig_t config = {};
-    config.gridDim = static_cast<unsigned>(one.blocks);
-    config.blockDim = static_cast<unsigned>(one.threads);
-    config.stream = static_cast<cudaStream_t>(stream);
-    const cudaError_t status = gpu::grid::with_body<DeviceMemory>(job, one, [&](auto body) {
-      return cudaLaunchKernelEx(&config, kernel<decltype(body)>, job, one);
-    });
+  for (const Launch& one : plan_launches(job, gpu.device)) {
+    const cudaError_t status = queue(job, one, static_cast<cudaStream_t>(stream));
     if (status != cudaSuccess) return problem_of(status);
   }
   return nullptr;
+}
+
+const char* synchronize(void* stream) {
+  return problem_of(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)));
 }
 
 }  // namespace ogive::cuda

@@ -1,20 +1,32 @@
 #include "host_grid.hpp"
 
 #include <cstring>
-#include <memory>
 #include <stdexcept>
+#include <utility>
+#include <vector>
 
+// Inlined and unrolled, the eighty bodies would take minutes to compile.
+#undef OGIVE_INLINE
+#undef OGIVE_LAMBDA
+#undef OGIVE_UNROLL
+#define OGIVE_INLINE inline
+#define OGIVE_LAMBDA
+#define OGIVE_UNROLL
 #include "cuda/bodies.hpp"
 
 namespace ogive::testing {
 namespace {
 
 const Watcher* current_watcher = nullptr;
+std::vector<std::uint32_t> cache(4 * cuda::kCachedVectors);
+
+void require(bool holds, const char* problem) {
+  if (!holds) throw std::runtime_error(problem);
+}
 
 [[gnu::noinline]] void announce(const Access& access) {
-  if (reinterpret_cast<std::uintptr_t>(access.address) % access.size != 0) {
-    throw std::runtime_error("a misaligned access");
-  }
+  require(reinterpret_cast<std::uintptr_t>(access.address) % access.size == 0,
+          "a misaligned access");
   (*current_watcher)(access);
 }
 
@@ -31,31 +43,77 @@ struct WatchedMemory {
     announce({to, sizeof(T), true});
     std::memcpy(to, &value, sizeof value);
   }
+
+  using Vector = scalar::grid::Word<cuda::kVectorBytes>;
+  static Vector recall(int index) {
+    Vector vector;
+    std::memcpy(&vector, &cache.at(4 * index), sizeof vector);
+    return vector;
+  }
+  static void remember(int index, Vector vector) {
+    std::memcpy(&cache.at(4 * index), &vector, sizeof vector);
+  }
 };
 
-// Odd blocks go backwards, so that no body can rely on the order of its threads.
-struct InTurn {
-  int threads;
-  bool backwards;
+// Odd teams go backwards, so that no body can rely on the order of its threads.
+template <class Body>
+class InTurn {
+  using Shared = typename Body::Shared;
+
+ public:
+  struct State {
+    std::vector<Shared> blocks;
+    bool backwards;
+    bool gathered = false;  // the last thing that the team did was sync_cluster
+    bool lent = false;      // a block may be reading another's shared memory
+  };
+
+  explicit InTurn(State& state) : state_(&state) {}
 
   template <class F>
   void each(F f) const {
-    for (int i = 0; i < threads; ++i) f(backwards ? threads - 1 - i : i);
+    require(!state_->lent, "a block went on while another was reading its shared memory");
+    const int threads = Body::kThreads * static_cast<int>(state_->blocks.size());
+    for (int i = 0; i < threads; ++i) {
+      const int thread = state_->backwards ? threads - 1 - i : i;
+      f(thread, state_->blocks[thread / Body::kThreads]);
+    }
+    state_->gathered = false;
   }
+
   static void sync() {}
+  void sync_cluster() const { state_->gathered = true, state_->lent = false; }
+
+  [[nodiscard]] const Shared& shared_of(int block) const {
+    require(state_->gathered, "a block read another's shared memory without waiting for it");
+    state_->lent = true;
+    return state_->blocks.at(block);
+  }
+
+ private:
+  State* state_;
 };
 
 }  // namespace
 
-void run_block_on_host(const Job& job, const cuda::Launch& launch, std::int64_t block,
-                       const Watcher& watcher) {
+std::span<std::uint32_t> table_cache() { return cache; }
+
+void run_team_on_host(const Job& job, const cuda::Device& device, const cuda::Launch& launch,
+                      std::int64_t team, const Watcher& watcher) {
   current_watcher = &watcher;
-  scalar::grid::with_body<WatchedMemory>(job, launch, [&]<class Body>(Body /*body*/) {
-    if (Body::kThreads != launch.threads) throw std::runtime_error("the wrong number of threads");
-    const auto shared = std::make_unique<typename Body::Shared>();
-    std::memset(static_cast<void*>(shared.get()), 0x7E, sizeof *shared);  // huge, if read unwritten
-    scalar::grid::run_block<Body>(job, launch, block, InTurn{launch.threads, block % 2 != 0},
-                                  *shared);
+  const auto run = [&]<class Body>(Body /*body*/) {
+    using Shared = typename Body::Shared;
+    require(Body::kThreads == launch.threads, "the wrong number of threads");
+    require(launch.cluster == 1 || (Body::kClusters && device.clusters), "a stray cluster");
+    require(std::cmp_less_equal(sizeof(Shared), device.shared_bytes), "too much shared memory");
+    typename InTurn<Body>::State state = {std::vector<Shared>(launch.cluster), team % 2 != 0};
+    // Huge numbers, if any is read before it is written.
+    std::memset(static_cast<void*>(state.blocks.data()), 0x7E, launch.cluster * sizeof(Shared));
+    scalar::grid::run_team<Body>(job, launch, team, InTurn<Body>(state));
+    require(!state.lent, "a block ended while another was reading its shared memory");
+  };
+  cuda::with_part(job, launch, [&](auto part) {
+    scalar::grid::with_body<decltype(part)::value, WatchedMemory>(job, launch, run);
   });
 }
 
