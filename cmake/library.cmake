@@ -1,5 +1,6 @@
-# The library. Sources are found by name: src/*/*.target.cpp is compiled once for each CPU target,
-# and any other src/*/*.cpp once, for the baseline processor.
+# The library. Sources under src are found by name: NAME.target.cpp is compiled once for each CPU
+# target, NAME.avx2.avx512.cpp for just the targets that it lists, and NAME.cpp once, for the
+# baseline processor.
 find_package(Threads REQUIRED)
 
 set(ogive_targets scalar)
@@ -8,8 +9,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   list(APPEND ogive_targets neon)
   # GCC's first scheduling pass hoists loads until a tile of sums no longer fits in the registers.
-  set_source_files_properties(src/ffn/by_input.target.cpp src/ffn/by_output.target.cpp PROPERTIES
+  file(GLOB matrix_kernels src/linear/kernels/*.cpp)
+  set_source_files_properties(${matrix_kernels} PROPERTIES
     COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  set_property(SOURCE src/linear/kernels/int8_dot.neon.cpp APPEND PROPERTY
+    COMPILE_OPTIONS -march=armv8.2-a+dotprod)
 endif()
 set(ogive_flags_avx2 -mavx2 -mfma -mf16c)
 set(ogive_flags_avx512 ${ogive_flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl
@@ -35,9 +39,21 @@ function(ogive_add_objects name)
   set(ogive_objects ${ogive_objects} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
 endfunction()
 
-file(GLOB per_target CONFIGURE_DEPENDS src/*/*.target.cpp)
-file(GLOB baseline CONFIGURE_DEPENDS src/*/*.cpp)
-list(REMOVE_ITEM baseline ${per_target})
+# Compiles those of the sources whose names call for this target.
+function(ogive_add_target_objects name target)
+  set(sources ${ARGN})
+  list(FILTER sources INCLUDE REGEX "\\.(target|${target})\\.[^/]*$")
+  ogive_add_objects(${name} ${sources})
+  target_compile_definitions(${name} PRIVATE
+    OGIVE_TARGET=${target} OGIVE_PRIMITIVES="lanes/${target}.hpp")
+  target_compile_options(${name} PRIVATE
+    ${kernel_level} -fno-trapping-math ${ogive_flags_${target}})
+  set(ogive_objects ${ogive_objects} PARENT_SCOPE)
+endfunction()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+set(baseline ${sources})
+list(FILTER baseline INCLUDE REGEX "/[^./]*\\.cpp$")
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Interleaves the registers of a step, which GCC otherwise computes one after another on x86.
@@ -72,11 +88,7 @@ if(OGIVE_SANITIZE)
     $<${is_vector}:-fno-sanitize=null,alignment,pointer-overflow,object-size>)
 endif()
 foreach(target IN LISTS ogive_targets)
-  ogive_add_objects(ogive_${target} ${per_target})
-  target_compile_definitions(ogive_${target} PRIVATE
-    OGIVE_TARGET=${target} OGIVE_PRIMITIVES="lanes/${target}.hpp")
-  target_compile_options(ogive_${target} PRIVATE
-    ${kernel_level} -fno-trapping-math ${ogive_flags_${target}})
+  ogive_add_target_objects(ogive_${target} ${target} ${sources})
 endforeach()
 
 # For the Python module, the tests and the tools.

@@ -11,5 +11,6 @@ endif()
 # The targets share their sources, so the widest stands for all, and one file brings in other lanes.
 list(POP_BACK ogive_targets)
 foreach(target IN LISTS ogive_targets)
-  set_target_properties(ogive_${target} PROPERTIES SOURCES src/cpu/tile.target.cpp)
+  file(GLOB_RECURSE own src/*.${target}.cpp)
+  set_target_properties(ogive_${target} PROPERTIES SOURCES "src/cpu/tile.target.cpp;${own}")
 endforeach()

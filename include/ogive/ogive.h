@@ -137,17 +137,20 @@ typedef struct ogive_options {
   int64_t precise;
 } ogive_options;
 
+/* A struct whose `size` is set, and whose other fields are zero. */
 #ifdef __cplusplus
-#define OGIVE_OPTIONS_INIT \
-  [] {                     \
-    ogive_options o{};     \
-    o.size = sizeof o;     \
-    return o;              \
+#define OGIVE_SIZED_INIT(type) \
+  [] {                         \
+    type value{};              \
+    value.size = sizeof value; \
+    return value;              \
   }()
 #else
-#define OGIVE_OPTIONS_INIT \
-  { .size = sizeof(ogive_options) }
+#define OGIVE_SIZED_INIT(type) \
+  { .size = sizeof(type) }
 #endif
+
+#define OGIVE_OPTIONS_INIT OGIVE_SIZED_INIT(ogive_options)
 
 /* The operands of a call have one shape and any element types. An output may be exactly an input
  * (in place); any other overlap with an output is refused. */
@@ -176,9 +179,13 @@ OGIVE_API ogive_status ogive_gated_backward(ogive_activation activation, const o
 OGIVE_API ogive_status ogive_split(const ogive_view* packed, ogive_layout layout, ogive_view* gate,
                                    ogive_view* up);
 
-/* The parameters of a feed-forward block, each float32 or bfloat16. A matrix has a row for each
- * input and a column for each output: pass one that is stored [out, in] through ogive_transposed,
- * and then, if it packs gate and up, through ogive_split. Start from OGIVE_FFN_WEIGHTS_INIT. */
+/* A matrix of int8 weights: see linear.h. */
+typedef struct ogive_quantized ogive_quantized;
+
+/* The parameters of a feed-forward block, each float32, bfloat16 or float16. A matrix has a row for
+ * each input and a column for each output: pass one that is stored [out, in] through
+ * ogive_transposed, and then, if it packs gate and up, through ogive_split. Start from
+ * OGIVE_FFN_WEIGHTS_INIT. */
 typedef struct ogive_ffn_weights {
   size_t size; /* sizeof(ogive_ffn_weights), which lets the struct grow */
 
@@ -190,37 +197,34 @@ typedef struct ogive_ffn_weights {
   const ogive_view* gate_bias;
   const ogive_view* up_bias;
   const ogive_view* down_bias;
+
+  /* In place of gate, up and down: either for all of the block's matrices, or for none. */
+  const ogive_quantized* quantized_gate;
+  const ogive_quantized* quantized_up;
+  const ogive_quantized* quantized_down;
 } ogive_ffn_weights;
 
-#ifdef __cplusplus
-#define OGIVE_FFN_WEIGHTS_INIT \
-  [] {                         \
-    ogive_ffn_weights w{};     \
-    w.size = sizeof w;         \
-    return w;                  \
-  }()
-#else
-#define OGIVE_FFN_WEIGHTS_INIT \
-  { .size = sizeof(ogive_ffn_weights) }
-#endif
+#define OGIVE_FFN_WEIGHTS_INIT OGIVE_SIZED_INIT(ogive_ffn_weights)
 
 /* The feed-forward block on the CPU, for a token in each row of x. With @ for the matrix product,
  *
  *   plain:  y = act(x @ up + up_bias) @ down + down_bias
  *   gated:  y = (act(x @ gate + gate_bias) * (x @ up + up_bias)) @ down + down_bias
  *
- * x and y are float32 or bfloat16, and y may be exactly x. Sums are float32. If x and all the
- * matrices are bfloat16, the activations may be rounded to it. The options that apply are executor,
- * fast, parameter and, if gated, limit and up_offset; flush is always on. The call does not
- * allocate: it works in `workspace`, which needs no alignment and holds nothing between calls. */
+ * x and y are float32, bfloat16 or float16, and y may be exactly x. Sums are float32. If x and all
+ * the matrices are bfloat16, the activations may be rounded to it. The options that apply are
+ * executor, fast, parameter and, if gated, limit and up_offset; tiny activations may always become
+ * zero. The call does not allocate: it works in `workspace`, which needs no alignment and holds
+ * nothing between calls. */
 OGIVE_API ogive_status ogive_ffn(ogive_activation activation, const ogive_view* x,
                                  const ogive_ffn_weights* weights, const ogive_view* y,
                                  void* workspace, size_t workspace_bytes,
                                  const ogive_options* options);
 
-/* A size of workspace that serves every call with weights of these shapes and at most `tokens`
- * tokens. It stops growing at a few hundred tokens a thread, so INT64_MAX asks for the bound. It is
- * sized for the threads of options->executor; with more threads it still serves. */
+/* A size of workspace that serves every call with at most `tokens` tokens, and weights that have
+ * these shapes and are likewise float or int8. It stops growing at a few hundred tokens a thread,
+ * so INT64_MAX asks for the bound. It is sized for the threads of options->executor; with more
+ * threads it still serves. */
 OGIVE_API ogive_status ogive_ffn_workspace(const ogive_ffn_weights* weights, int64_t tokens,
                                            size_t* bytes, const ogive_options* options);
 

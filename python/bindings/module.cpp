@@ -1,6 +1,7 @@
 // The module ogive._core. Its types are in python/ogive/_core.pyi.
 #include "arrays.hpp"
 #include "common.hpp"
+#include "linear.hpp"
 
 namespace ogive::python {
 namespace {
@@ -43,6 +44,7 @@ NB_MODULE(_core, module) {
   ogive::python::bind_library(module);
   ogive::python::bind_elementwise(module);
   ogive::python::bind_tensors(module);
-  ogive::python::bind_ffn(module);
+  ogive::python::bind_linear(module);
+  ogive::python::bind_peak(module);
   ogive::python::bind_baselines(module);
 }

@@ -3,6 +3,7 @@
 from ogive import _core
 from ogive._calls import backward, forward, gated, gated_backward
 from ogive._ffn import ffn
+from ogive._linear import QuantizedWeight, linear, quantize_weight
 from ogive._named import (
     bilinear,
     elu,
@@ -29,6 +30,7 @@ from ogive._types import Quantized
 __all__ = [
     "ACTIVATIONS",
     "Quantized",
+    "QuantizedWeight",
     "backward",
     "bilinear",
     "elu",
@@ -45,8 +47,10 @@ __all__ = [
     "identity",
     "isa",
     "leaky_relu",
+    "linear",
     "mish",
     "prelu",
+    "quantize_weight",
     "reglu",
     "relu",
     "relu2",

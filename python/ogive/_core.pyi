@@ -48,9 +48,36 @@ class Tensors:
     @staticmethod
     def check(form: tuple[object, ...], gated: bool, /) -> None: ...
 
-# ffn.cpp
-def ffn(
-    activation: str, x: object, out: object, arguments: Mapping[str, object]
+# linear.cpp
+class Int8Weight:
+    def __init__(self, data: object, /) -> None: ...
+    @property
+    def inputs(self) -> int: ...
+    @property
+    def outputs(self) -> int: ...
+    def _dequantize(self, stored: str, /) -> np.ndarray[Any, Any]: ...
+
+def quantize_weight(weight: object, stored: str, /) -> np.ndarray[Any, Any]: ...
+def linear(
+    activation: str,
+    x: object,
+    weight: object,
+    stored: str | None,
+    out: object,
+    keywords: Mapping[str, object],
+    /,
 ) -> np.ndarray[Any, Any]: ...
+def ffn(
+    activation: str,
+    x: object,
+    up: object,
+    down: object,
+    stored: str | None,
+    out: object,
+    keywords: Mapping[str, object],
+    /,
+) -> np.ndarray[Any, Any]: ...
+
+# peak/peak.cpp
 def peak_arithmetic(dtype: object, /) -> int: ...
 def peak_reading(array: np.ndarray[Any, Any], /) -> None: ...

@@ -1,23 +1,20 @@
 """The transformer's feed-forward block."""
 
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Unpack
 
 from numpy.typing import ArrayLike, NDArray
 
 from ogive import _core
+from ogive._linear import ActivationOptions, QuantizedWeight, Stored
 from ogive._types import Layout
 
 
-class FfnOptions(TypedDict, total=False):
-    gate: ArrayLike | None
+class FfnOptions(ActivationOptions, total=False):
+    gate: ArrayLike | QuantizedWeight | None
     layout: Layout | None
     gate_bias: ArrayLike | None
     up_bias: ArrayLike | None
     down_bias: ArrayLike | None
-    fast: bool
-    beta: float | None
-    alpha: float | None
-    slope: float | None
     limit: float | None
     up_offset: float | None
 
@@ -25,10 +22,10 @@ class FfnOptions(TypedDict, total=False):
 def ffn(
     activation: str,
     x: ArrayLike,
-    up: ArrayLike,
-    down: ArrayLike,
+    up: ArrayLike | QuantizedWeight,
+    down: ArrayLike | QuantizedWeight,
     *,
-    stored: Literal["out_in", "in_out"],
+    stored: Stored | None = None,
     out: NDArray[Any] | None = None,
     **options: Unpack[FfnOptions],
 ) -> NDArray[Any]:
@@ -37,9 +34,7 @@ def ffn(
         plain:  act(x @ up + up_bias) @ down + down_bias
         gated:  (act(x @ gate + gate_bias) * (x @ up + up_bias)) @ down + down_bias
 
-    `stored` says how the matrices are indexed: "in_out" as in these formulas, or "out_in" as in
-    torch.nn.Linear. Each array is float32 or bfloat16, and the weights are never copied. The result
-    has x's type, unless `out`, which may be x itself, receives it.
+    The matrices are all float or all quantised. The types, `stored` and `out` are as in `linear`.
 
     Further keywords:
         gate: makes the block gated.
@@ -48,4 +43,4 @@ def ffn(
         gate_bias, up_bias, down_bias: a value for each output of that matrix.
         fast, beta, alpha, slope, limit, up_offset: as in `gated`, with a single slope.
     """
-    return _core.ffn(activation, x, out, {"up": up, "down": down, "stored": stored, **options})
+    return _core.ffn(activation, x, up, down, stored, out, options)

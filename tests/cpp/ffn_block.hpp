@@ -124,7 +124,7 @@ struct Block {
       y.set(i / recipe.out, i % recipe.out, NAN);
     }
     check(run_ffn(recipe.activation, &x.view(), &weights, &y.view(),
-                  std::span(workspace).subspan(1), &options, &backend));
+                  std::span(workspace).subspan(1), &options, {&backend}));
     return y.values();
   }
 

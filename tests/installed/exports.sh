@@ -1,7 +1,7 @@
-# The shared library exports the functions of ogive.h, all of them and no others.
+# The shared library exports the functions of the C headers, all of them and no others.
 set -eu
-header=$(dirname "$0")/../../include/ogive/ogive.h
-declared=$(sed -n 's/^OGIVE_API .* \(ogive_[a-z_]*\)(.*/\1/p' "$header" | sort)
+headers=$(dirname "$0")/../../include/ogive
+declared=$(sed -n 's/^OGIVE_API .* \(ogive_[a-z_]*\)(.*/\1/p' "$headers"/*.h | sort)
 exported=$(nm --dynamic --defined-only --format=just-symbols "$1" | sort)
 echo "$exported"
 test -n "$declared"

@@ -52,14 +52,14 @@ gelu = np.vectorize(lambda x: x * math.erfc(-x / math.sqrt(2)) / 2, otypes=[np.f
 
 
 def assert_close(got, wanted):
-    """Within 32 float32 roundings of the largest result, or two of bfloat16."""
+    """Within 32 float32 roundings of the largest result, or two of a 16-bit type."""
     assert got.shape == wanted.shape
-    rounding = 2.0**-19 if got.dtype == np.float32 else 2.0**-7
+    rounding = {"float32": 2.0**-19, "float16": 2.0**-10, "bfloat16": 2.0**-7}[got.dtype.name]
     error = np.abs(got.astype(np.float64) - wanted)
     assert (error <= rounding * np.abs(wanted).max(initial=0)).all()
 
 
-@pytest.mark.parametrize("dtype", [np.float32, BFLOAT16])
+@pytest.mark.parametrize("dtype", [np.float32, BFLOAT16, np.float16])
 @pytest.mark.parametrize("stored", ["out_in", "in_out"])
 @pytest.mark.parametrize("gated", [False, True])
 @pytest.mark.parametrize("tokens", [1, 3, 16, 77, 401])
@@ -98,7 +98,7 @@ def test_clamps_and_offsets_as_the_gated_form_does():
     assert_close(y, hidden @ down)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, BFLOAT16])
+@pytest.mark.parametrize("dtype", [np.float32, BFLOAT16, np.float16])
 @pytest.mark.parametrize("stored", ["out_in", "in_out"])
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("tokens", [1, 70])
@@ -218,8 +218,9 @@ def ones(*shape, dtype=np.float32):
         ({"gate_bias": ones(6)}, ValueError, "there is no gate"),
         ({"limit": 7.0}, ValueError, "limit is for gated forms"),
         ({"beta": 2.0}, ValueError, "gelu takes no beta"),
-        ({"x": ones(2, 4, dtype=np.float64)}, ValueError, "x is float64, but the feed-forward"),
-        ({"down": ones(6, 3, dtype=np.float16)}, ValueError, "takes float32 or bfloat16"),
+        ({"x": ones(2, 4, dtype=np.float64)}, ValueError, "x is float64, but matrix products"),
+        ({"down": ones(6, 3, dtype=np.float64)}, ValueError, "take float32, bfloat16 or float16"),
+        ({"stored": None}, TypeError, "needs stored='out_in' or stored='in_out'"),
         ({"up": None}, TypeError, "up"),
         ({"bias": ones(6)}, TypeError, "unexpected keyword argument 'bias'"),
         ({"activation": "gleu"}, ValueError, "gleu"),

@@ -1,7 +1,11 @@
-#include "ffn/peak.hpp"
+#include "loops.hpp"
 
-#include "ffn/product.hpp"
-#include "lanes/pairs.hpp"
+#include "linear/features.hpp"
+#include "linear/kernels/fma.hpp"
+
+#ifdef __AVX512F__
+#include "linear/kernels/bf16_dot.hpp"
+#endif
 
 namespace ogive::OGIVE_TARGET {
 namespace {
@@ -9,8 +13,9 @@ namespace {
 // Makes the compiler compute a value, and forget what it is.
 OGIVE_INLINE void hide(Floats& x) { asm volatile("" : "+m"(x.v)); }
 
-template <bool kPaired>
-std::int64_t multiply_in_registers() {
+// step(sum, factor) adds `products` products to each lane.
+template <class Step>
+std::int64_t multiply_in_registers(int products, Step step) {
   constexpr int kChains = native::kRegisters * 3 / 4;
   constexpr std::int64_t kRounds = 1 << 19;
   Floats factor = 0x1.234568p-10;
@@ -20,24 +25,24 @@ std::int64_t multiply_in_registers() {
   for (int i = 0; i < kChains; ++i) sums[i] = factor + i;
   for (std::int64_t round = 0; round < kRounds; ++round) {
     OGIVE_UNROLL
-    for (Floats& sum : sums) {
-      if constexpr (kPaired) {
-        sum = multiply_add_pairs(factor, factor, sum);
-      } else {
-        sum = multiply_add(sum, factor, factor);
-      }
-    }
+    for (Floats& sum : sums) sum = step(sum, factor);
   }
   OGIVE_UNROLL
   for (Floats sum : sums) hide(sum);
-  return (kPaired ? 4 : 2) * kRounds * kChains * Floats::kCount;
+  return kRounds * 2 * products * kChains * Floats::kCount;
 }
 
 }  // namespace
 
-std::int64_t only_multiply(ogive_dtype dtype) {
-  const bool paired = dtype == OGIVE_BFLOAT16 && can_multiply_pairs();
-  return paired ? multiply_in_registers<kMayMultiplyPairs>() : multiply_in_registers<false>();
+std::int64_t only_multiply([[maybe_unused]] ogive_dtype dtype) {
+#ifdef __AVX512F__
+  if (dtype == OGIVE_BFLOAT16 && cpu::linear::has_fast_avx512_bf16()) {
+    return multiply_in_registers(
+        Bf16Dot::kKr, [](Floats sum, Floats factor) { return Bf16Dot::dot(factor, factor, sum); });
+  }
+#endif
+  return multiply_in_registers(
+      Fma::kKr, [](Floats sum, Floats factor) { return multiply_add(sum, factor, factor); });
 }
 
 void only_read(const std::byte* bytes, std::size_t count) {

@@ -1,8 +1,10 @@
-// The product for a few tokens, which memory sets the pace of.
+// Float weights and a few tokens, which cannot fill the lanes. The weights go there instead, and
+// memory sets the pace.
 #include <utility>
 
-#include "ffn/product.hpp"
-#include "formats/formats.hpp"
+#include "linear/kernels/fma.hpp"
+#include "linear/kernels/list.hpp"
+#include "linear/rows.hpp"
 
 namespace ogive::OGIVE_TARGET {
 namespace {
@@ -40,7 +42,7 @@ struct Streams {
     const std::byte* const at = runs.data + (way * each + run) * runs.stride + i * Format::kSize;
     const std::int64_t gap =
         i + ahead < runs.length ? 0 : runs.stride - runs.length * Format::kSize;
-    fetch_to_l2(address(at) + ahead * Format::kSize + gap);
+    prefetch_to_l2(address(at) + ahead * Format::kSize + gap);
     return Format::load(at);
   }
 };
@@ -115,7 +117,7 @@ void add_multiples(Tokens x, const Runs& runs, Tokens sums) {
   }
 }
 
-template <class Format, int kTokens = mlp::kFewTokens>
+template <class Format, int kTokens = linear::kFewTokens>
 void multiply_runs(bool by_output, int tokens, Tokens x, const Runs& runs, Tokens sums) {
   if constexpr (kTokens > 1) {
     if (tokens < kTokens)
@@ -124,16 +126,17 @@ void multiply_runs(bool by_output, int tokens, Tokens x, const Runs& runs, Token
   (by_output ? add_dots<Format, kTokens> : add_multiples<Format, kTokens>)(x, runs, sums);
 }
 
-}  // namespace
-
-void multiply_few(const Panels& x, const mlp::Matrix& weight, const Panels& sums) {
-  const bool by_output = lies_by_output(weight);
-  const mlp::Matrix source = by_output ? weight.transposed() : weight;
+void multiply_few(const Packed& x, const Matrix& whole, const linear::Slice& slice,
+                  const Packed& sums) {
+  const Matrix weight = slice.of(whole);
+  const bool by_output = weight.column_major();
+  const Matrix source = by_output ? weight.transposed() : weight;
   const auto multiply = [&](ogive_dtype dtype, std::int64_t run, std::int64_t i, const Runs& runs) {
-    const Tokens inputs = {x.at(0, by_output ? i : run), x.features};
-    const Tokens outputs = {sums.at(0, by_output ? run : i), sums.features};
-    const auto typed = dtype == OGIVE_FLOAT32 ? multiply_runs<Float32> : multiply_runs<BFloat16>;
-    typed(by_output, x.cuts.count(), inputs, runs, outputs);
+    const Tokens inputs = {row_of(x, 0) + (by_output ? i : run), x.features};
+    const Tokens outputs = {row_of(sums, 0) + (by_output ? run : i), sums.features};
+    with_float_format(dtype, [&](auto format) OGIVE_LAMBDA {
+      multiply_runs<decltype(format)>(by_output, static_cast<int>(x.tokens), inputs, runs, outputs);
+    });
   };
   const bool adjacent = source.col_stride == size_of(source.dtype);
   const std::int64_t rows = source.rows - source.rows % kMostStreams;
@@ -147,14 +150,25 @@ void multiply_few(const Panels& x, const mlp::Matrix& weight, const Panels& sums
     const std::int64_t count = lesser(kMostStreams, source.rows - run);
     const Range rest = {run < rows ? cols : 0, source.cols};
     for_each_piece(rest, kPiece, [&](std::int64_t i, int length) OGIVE_LAMBDA {
-      const std::int64_t pitch = mlp::round_up(length, mlp::kLine);
+      const std::int64_t pitch = round_up(length, kLine);
       widen_rows(source.part(run, count, i, length), staged, pitch);
       for (std::int64_t at = count * pitch; at < kMostStreams * pitch; ++at) staged[at] = 0;
       multiply(OGIVE_FLOAT32, run, i,
                {reinterpret_cast<const std::byte*>(staged), kMostStreams, pitch * Float32::kSize,
-                mlp::round_up(length, kCount)});
+                round_up(length, kCount)});
     });
   }
 }
+
+bool takes(const linear::Request& request) {
+  return !request.quantized && request.tokens <= linear::kFewTokens;
+}
+
+constexpr linear::Packing kPacking = {pack_rows, nullptr, fill_rows, activate_rows, store_rows};
+
+}  // namespace
+
+constinit const linear::Kernel gemv = {nullptr,      takes,     linear::kFewTokens,
+                                       kMostStreams, &kPacking, multiply_few};
 
 }  // namespace ogive::OGIVE_TARGET

@@ -1,0 +1,13 @@
+// Instructions that only matrix kernels use, and that therefore make no target of their own. Each
+// function presumes that the processor has the kernel's target.
+#pragma once
+
+namespace ogive::cpu::linear {
+
+bool has_avx_vnni();
+bool has_avx512_vnni();
+// vdpbf16ps does twice the work of an FMA in the same time on AMD's cores, and half on Intel's.
+bool has_fast_avx512_bf16();
+bool has_neon_dot_product();
+
+}  // namespace ogive::cpu::linear

@@ -1,0 +1,67 @@
+// int8 weights without VNNI, by vpmaddubsw and vpmaddwd.
+//
+// The first multiplies unsigned bytes by signed ones, and adds pairs of products in 16 bits with
+// saturation. It is given a token's magnitudes, at most 127, so it never saturates. Where the token
+// is negative, the weight's bits are inverted, which gives -w - 1. Each sum starts at the total of
+// those magnitudes to make up for the ones. An XOR runs on more ports than vpsignb would.
+#include "linear/kernels/int8_x86.hpp"
+
+namespace ogive::OGIVE_TARGET {
+namespace {
+
+using int8::Integers;
+
+struct Madd : int8::X86Dot {
+  using Token = int8::TokenGroup<2>;  // magnitudes, and masks of the signs
+  struct Quad {
+    Integers magnitudes, signs;
+  };
+  static constexpr bool kWide = sizeof(Integers) == 64;
+  static constexpr int kMr = kWide ? 5 : 4;
+  static constexpr int vectors(int rows) { return kWide || rows == 2 ? 4 : rows == 1 ? 8 : 2; }
+
+  static OGIVE_INLINE void encode(Token& token, int depth) {
+    using Bytes = native::Vector<std::int8_t>;
+    Sum corrections = {};
+    for (int i = 0; i < depth; i += sizeof(Bytes)) {
+      auto* const codes = reinterpret_cast<std::byte*>(token.codes[0] + i);
+      const Bytes code = read<Bytes>(codes, 0) ^ std::int8_t{-linear::kCodeOffset};
+      const Bytes signs = code < 0;
+      const Bytes magnitudes = (code ^ signs) - signs;
+      write(codes, 0, magnitudes);
+      write(reinterpret_cast<std::byte*>(token.codes[1] + i), 0, signs);
+      corrections -= dot((Integers)magnitudes, (Integers)signs);
+    }
+    std::int32_t total = 0;
+    for (int lane = 0; lane < Floats::kCount; ++lane) total += corrections[lane];
+    token.correction = total;
+  }
+  static OGIVE_INLINE Sum start(const Token& token, const std::byte* /*sums*/) {
+    return Integers{} + token.correction;
+  }
+  static OGIVE_INLINE Quad broadcast(const Token& token, int k) {
+    return {in_every_lane(token.quad(k, 0)), in_every_lane(token.quad(k, 1))};
+  }
+  static OGIVE_INLINE Sum add(Sum sum, Quad token, Integers weights) {
+    sum += dot(token.magnitudes, weights ^ token.signs);
+    asm("" : "+v"(sum));  // keeps the compiler from gathering a step's products before it adds any
+    return sum;
+  }
+
+  // The four products of an unsigned and a signed byte in each lane, added up.
+  static OGIVE_INLINE Integers dot(Integers a, Integers b) {
+#ifdef __AVX512F__
+    const __m512i pairs = _mm512_maddubs_epi16((__m512i)a, (__m512i)b);
+    return (Integers)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
+#else
+    const __m256i pairs = _mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+    return (Integers)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+#endif
+  }
+};
+
+}  // namespace
+
+constinit const linear::Kernel int8_madd = int8::kernel<Madd>();
+
+}  // namespace ogive::OGIVE_TARGET

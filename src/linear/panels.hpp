@@ -1,0 +1,128 @@
+// Tokens and sums transposed into panels, for the kernels that put tokens in the lanes.
+#pragma once
+
+#include <utility>
+
+#include "linear/rows.hpp"
+
+namespace ogive::OGIVE_TARGET {
+
+// The most registers of tokens in a panel.
+inline constexpr int kPanelVectors = 3;
+
+// The tokens of a batch, cut into panels of nearly equal numbers of whole registers. A panel holds
+// its tokens' values of one feature side by side, and then those of the next. Each 32-bit lane
+// holds kKr successive features.
+template <int kKr = 1>
+class Panels {
+ public:
+  OGIVE_INLINE explicit Panels(const Packed& packed) : packed_(packed) {
+    const auto vectors = static_cast<int>(divide_up(packed.tokens, Floats::kCount));
+    count_ = static_cast<int>(divide_up(vectors, kPanelVectors));
+    narrow_ = vectors / count_;
+    wide_count_ = vectors % count_;
+  }
+
+  [[nodiscard]] OGIVE_INLINE int count() const { return count_; }
+  [[nodiscard]] OGIVE_INLINE int vectors(int panel) const {
+    return narrow_ + static_cast<int>(panel < wide_count_);
+  }
+  [[nodiscard]] OGIVE_INLINE std::int64_t width(int panel) const {
+    return std::int64_t{vectors(panel)} * Floats::kCount;
+  }
+  [[nodiscard]] OGIVE_INLINE std::int64_t first_token(int panel) const {
+    return (std::int64_t{narrow_} * panel + lesser(panel, wide_count_)) * Floats::kCount;
+  }
+  [[nodiscard]] OGIVE_INLINE float* at(int panel, std::int64_t feature) const {
+    const std::int64_t before = first_token(panel) * packed_.features;
+    return packed_.data + (before + (packed_.offset + feature) * width(panel)) / kKr;
+  }
+  [[nodiscard]] OGIVE_INLINE Panels from(std::int64_t feature) const {
+    Panels later = *this;
+    later.packed_.offset += feature;
+    return later;
+  }
+
+ private:
+  Packed packed_;
+  int count_;
+  int narrow_, wide_count_;  // the first wide_count_ panels have one more register than narrow_
+};
+
+// Alternate lanes of a and b, from lane kFirst of each.
+template <int kFirst, class V, int... kLanes>
+OGIVE_INLINE V zip(V a, V b, std::integer_sequence<int, kLanes...> /*lanes*/) {
+  return V::wrap(
+      __builtin_shufflevector(a.v, b.v, (kFirst + kLanes / 2 + kLanes % 2 * V::kCount)...));
+}
+
+template <class V>
+OGIVE_INLINE void transpose(V (&rows)[Floats::kCount]) {
+  constexpr int kCount = V::kCount;
+  if constexpr (kCount > 1) {
+    constexpr auto kLanes = std::make_integer_sequence<int, kCount>();
+    OGIVE_UNROLL
+    for (int round = 0; round < __builtin_ctz(kCount); ++round) {
+      V zipped[kCount];
+      OGIVE_UNROLL
+      for (int i = 0; i < kCount; i += 2) {
+        zipped[i] = zip<0>(rows[i / 2], rows[(i + kCount) / 2], kLanes);
+        zipped[i + 1] = zip<kCount / 2>(rows[i / 2], rows[(i + kCount) / 2], kLanes);
+      }
+      OGIVE_UNROLL
+      for (int i = 0; i < kCount; ++i) rows[i] = zipped[i];
+    }
+  }
+}
+
+// Calls visit(panel, lane, token, col, count) for a register of tokens and a tile of columns.
+template <int kKr, class Visit>
+OGIVE_INLINE void for_each_register(const Panels<kKr>& panels, std::int64_t cols, Visit visit) {
+  for (int panel = 0; panel < panels.count(); ++panel) {
+    for_each_piece({0, cols}, kTileCount<Floats>, [&](std::int64_t col, int count) OGIVE_LAMBDA {
+      for (std::int64_t lane = 0; lane < panels.width(panel); lane += Floats::kCount) {
+        visit(panel, lane, panels.first_token(panel) + lane, col, count);
+      }
+    });
+  }
+}
+
+// A Packing's `pack`, for an Arithmetic of kernels/gemm.hpp. Spare lanes are filled with zeros.
+template <class Arithmetic>
+void pack_panels(const Matrix& x, const Packed& tokens) {
+  constexpr int kCount = Floats::kCount;
+  constexpr int kKr = Arithmetic::kKr;
+  static constexpr Tile kZeros = {};
+  const Panels<kKr> to(tokens);
+  Tile spare[kCount];
+  const auto pack = [&](int panel, std::int64_t lane, std::int64_t token, std::int64_t col,
+                        int count) OGIVE_LAMBDA {
+    const std::byte* tiles[kCount];
+    for (int i = 0; i < kCount; ++i) {
+      tiles[i] = token + i < x.rows ? load_tile<Floats>(run_in(x, token + i, col, count), spare[i])
+                                    : kZeros.bytes;
+    }
+    const std::int64_t width = to.width(panel);
+    for (int done = 0; done < count; done += kCount) {
+      float* const first = to.at(panel, col + done) + lane;
+      Floats square[kCount];
+      OGIVE_UNROLL
+      for (int i = 0; i < kCount; ++i) square[i] = Floats::load(tiles[i] + done * sizeof(float));
+      transpose(square);
+      OGIVE_UNROLL
+      for (int i = 0; i < kCount / kKr; ++i) {
+        const auto feature = [&](int k) OGIVE_LAMBDA { return square[i * kKr + k]; };
+        Arithmetic::join(feature).store(first + i * width);  // load_tile pads with zeros
+      }
+    }
+  };
+  for_each_register(to, x.cols, pack);
+}
+
+// The other functions of a Packing.
+void fill_panels(const Matrix& bias, std::int64_t count, const Packed& sums);
+void activate_panels(const Formula& formula, const Packed& x, const Packed& sums,
+                     std::int64_t count);
+void store_panels(const Packed& sums, const Matrix& y);
+
+}  // namespace ogive::OGIVE_TARGET

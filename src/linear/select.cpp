@@ -1,0 +1,36 @@
+#include <algorithm>
+#include <array>
+
+#include "linear/kernels/list.hpp"
+
+namespace ogive::cpu::linear {
+namespace {
+
+#define OGIVE_NUMBER(target) k_##target,
+enum TargetNumber : int { OGIVE_CPU_TARGETS(OGIVE_NUMBER) };
+#define OGIVE_ROW(target, name) ListedKernel{#target "/" #name, k_##target, &target::name},
+constexpr std::array kKernels = {OGIVE_KERNELS(OGIVE_ROW)};
+
+bool can_run(const ListedKernel& row) {
+  return row.target < std::ssize(available_backends()) &&
+         (row.kernel->available == nullptr || row.kernel->available());
+}
+
+}  // namespace
+
+std::span<const ListedKernel> available_kernels() {
+  static std::array<ListedKernel, kKernels.size()> rows;
+  static const auto end = std::copy_if(kKernels.begin(), kKernels.end(), rows.begin(), can_run);
+  return {rows.begin(), end};
+}
+
+const Kernel& select(const Processor& processor, const Request& request) {
+  if (processor.forced != nullptr && processor.forced->takes(request)) return *processor.forced;
+  const std::span<const ListedKernel> rows = available_kernels();
+  // Every target has kernels that need nothing more, and that between them take every request.
+  return *std::find_if(rows.begin(), rows.end(), [&](const ListedKernel& row) {
+            return row.target == processor.backend->target && row.kernel->takes(request);
+          })->kernel;
+}
+
+}  // namespace ogive::cpu::linear
