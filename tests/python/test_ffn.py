@@ -251,6 +251,7 @@ def small_bench(monkeypatch):
     blocks = [
         bench_ffn.Block("plain", 48, 80, False),
         bench_ffn.Block("gated", 48, 80, True, "in_out"),
+        bench_ffn.Block("linear", 48, 80, False, first_layer_only=True),
     ]
     monkeypatch.setattr(bench_ffn, "_BLOCKS", blocks)
     monkeypatch.setattr(bench_ffn, "_ROTATION_BYTES", 1)
@@ -264,7 +265,7 @@ def test_the_benchmark_checks_and_times_each_row(cli, small_bench, monkeypatch, 
         monkeypatch.setattr(small_bench, "_has_onednn", lambda dtype: False)
     lines = cli("bench ffn --seconds 0 --only", "1t, 16").splitlines()
     rows = [line.split("|")[2:5] for line in lines if "16 tokens" in line]
-    assert len(rows) == 4
+    assert len(rows) == 9
     for milliseconds, _, against_onednn in rows:
         assert float(milliseconds) > 0
         assert onednn or against_onednn.strip() == "-"

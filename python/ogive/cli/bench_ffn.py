@@ -1,4 +1,4 @@
-"""The feed-forward block, beside PyTorch and oneDNN, with weights that come from memory."""
+"""A linear layer and the block, beside PyTorch and oneDNN, with weights that come from memory."""
 
 import functools
 import itertools
@@ -24,7 +24,7 @@ _ROTATION_BYTES = 256 << 20
 # OpenMP's threads spin for some milliseconds after PyTorch's turn, on cores that the next needs.
 _SETTLE_SECONDS = 0.025
 # The error allowed, relative to the root mean square of the results.
-_TOLERANCE = {"float32": 2e-5, "bfloat16": 4e-2}
+_TOLERANCE = {"float32": 2e-5, "bfloat16": 4e-2, "float16": 5e-3}
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,15 @@ class Block:
     hidden: int
     gated: bool  # with SiLU and no biases, or else with GELU and biases
     stored: Literal["out_in", "in_out"] = "out_in"
+    first_layer_only: bool = False  # then with a bias and no activation
 
 
 _BLOCKS = (
     Block("768x3072", 768, 3072, gated=False),
     Block("gated 2048x5632", 2048, 5632, gated=True),
     Block("in_out 768x3072", 768, 3072, gated=False, stored="in_out"),
+    Block("linear 768x768", 768, 768, gated=False, first_layer_only=True),
+    Block("linear in_out 768x2304", 768, 2304, gated=False, stored="in_out", first_layer_only=True),
 )
 
 # By the names that ogive.ffn uses. A matrix is indexed [out, in], however it lies in memory.
@@ -51,6 +54,8 @@ def _random_layer(block: Block, dtype: str) -> Layer:
     shapes = {"up": (block.hidden, block.width), "down": (block.width, block.hidden)}
     if block.gated:
         shapes["gate"] = shapes["up"]
+    if block.first_layer_only:
+        del shapes["down"]
     layer = {}
     for name, (outputs, inputs) in shapes.items():
         weight = torch.randn(outputs, inputs) / math.sqrt(inputs)
@@ -67,6 +72,9 @@ def _array(tensor: Tensor) -> Any:
 
 def _ogive(layer: Layer) -> Forward:
     arrays = {name: _array(tensor) for name, tensor in layer.items()}
+    if "down" not in layer:
+        weight, bias = arrays["up"], arrays["up_bias"]
+        return functools.partial(ogive.linear, weight=weight, stored="out_in", bias=bias)
     activation = "silu" if "gate" in layer else "gelu"
     return functools.partial(ogive.ffn, activation, stored="out_in", **arrays)
 
@@ -74,6 +82,8 @@ def _ogive(layer: Layer) -> Forward:
 def _eager(layer: Layer) -> Forward:
     def forward(x: Tensor) -> Tensor:
         up = functional.linear(x, layer["up"], layer.get("up_bias"))
+        if "down" not in layer:
+            return up
         if "gate" in layer:
             hidden = functional.silu(functional.linear(x, layer["gate"])) * up
         else:
@@ -85,7 +95,9 @@ def _eager(layer: Layer) -> Forward:
 
 def _has_onednn(dtype: str) -> bool:
     return torch._C._has_mkldnn and (
-        dtype == "float32" or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+        dtype == "float32"
+        or (dtype == "bfloat16" and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported()))
+        or (dtype == "float16" and bool(torch.ops.mkldnn._is_mkldnn_fp16_supported()))
     )
 
 
@@ -99,6 +111,8 @@ def _onednn(layer: Layer, tokens: int) -> Forward:
     }
 
     def forward(x: Tensor) -> Any:
+        if "down" not in layer:
+            return linear.default(x, packed["up"], layer["up_bias"], "none", [], "")
         if "gate" in layer:
             gate = linear.default(x, packed["gate"], None, "swish", [], "")
             hidden = linear.binary(x, gate, packed["up"], None, "mul")
@@ -197,7 +211,7 @@ def ffn(settings: Settings) -> None:
     with torch.inference_mode():
         for dtype in _TOLERANCE:
             print_table(
-                f"The feed-forward block in {dtype}, against PyTorch {torch.__version__}",
+                f"Blocks and linear layers in {dtype}, against PyTorch {torch.__version__}",
                 header,
                 [row for block in _BLOCKS for row in _rows(settings, block, dtype)],
             )
