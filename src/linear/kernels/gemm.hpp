@@ -14,8 +14,8 @@
 //
 //   kOutputs            how many
 //   at(step, output)    the address of the 32 bits
-//   kStepsPerPrefetch   how often to call prefetch(): 1 or 2
-//   prefetch()          asks for a little more of the weights that come next
+//   prefetch()          asks for a little more of the weights that come next. It is called once
+//                       for each cache line's worth of weights that a panel of tokens uses
 //   resume(copy)        takes up the prefetching where a copy left off
 #pragma once
 
@@ -31,13 +31,12 @@ OGIVE_INLINE constexpr int tile_outputs(int most, std::int64_t vectors) {
   return most;
 }
 
-// How many tiles multiply_tiles runs.
-OGIVE_INLINE int count_tiles(const Panels<>& sums, int outputs) {
-  int count = 0;
-  for (int panel = 0; panel < sums.count(); ++panel) {
-    count += outputs / tile_outputs(outputs, sums.vectors(panel));
-  }
-  return count;
+// Otherwise GCC loads a register of tokens again for each product, and stores a tile by way of the
+// stack.
+OGIVE_INLINE void keep_in_register([[maybe_unused]] Floats& x) {
+#ifdef __AVX2__
+  asm("" : "+v"(x.v));
+#endif
 }
 
 template <class Arithmetic, int kVectors, class Weights>
@@ -46,7 +45,7 @@ template <class Arithmetic, int kVectors, class Weights>
   constexpr std::int64_t kCount = Floats::kCount;
   constexpr int kOutputs = tile_outputs(Weights::kOutputs, kVectors);
   constexpr int kSums = kOutputs * kVectors;
-  constexpr int kUnroll = Weights::kStepsPerPrefetch;
+  constexpr int kUnroll = kLine / kOutputs;
   // Sums too few to hide the latency of a multiply-add are each split in two. Only a call with one
   // register of tokens has such a panel, so the bits do not depend on how the work is shared.
   constexpr bool kSplit = kVectors == 1 && kUnroll == 2 && 2 * kSums < native::kRegisters;
@@ -64,7 +63,10 @@ template <class Arithmetic, int kVectors, class Weights>
     const auto add = [&](std::int64_t k, Floats* to) OGIVE_LAMBDA {
       Floats tokens[kVectors];
       OGIVE_UNROLL
-      for (int v = 0; v < kVectors; ++v) tokens[v] = Floats::load(x + (k * kVectors + v) * kCount);
+      for (int v = 0; v < kVectors; ++v) {
+        tokens[v] = Floats::load(x + (k * kVectors + v) * kCount);
+        keep_in_register(tokens[v]);
+      }
       OGIVE_UNROLL
       for (int i = 0; i < kSums; ++i) {
         const std::byte* const weight = own.at(k, first + i / kVectors);
@@ -74,12 +76,17 @@ template <class Arithmetic, int kVectors, class Weights>
     std::int64_t k = 0;
     for (; k + kUnroll <= steps; k += kUnroll) {
       own.prefetch();
-      add(k, tile);
-      if constexpr (kUnroll == 2) add(k + 1, kSplit ? odd : tile);
+      OGIVE_UNROLL
+      for (int i = 0; i < kUnroll; ++i) add(k + i, kSplit && i == 1 ? odd : tile);
     }
-    if (kUnroll == 2 && k < steps) add(k, tile);
+#pragma GCC unroll 1
+    for (; k < steps; ++k) add(k, tile);
     OGIVE_UNROLL
-    for (int i = 0; i < kSums; ++i) (kSplit ? tile[i] + odd[i] : tile[i]).store(sums + i * kCount);
+    for (int i = 0; i < kSums; ++i) {
+      Floats sum = kSplit ? tile[i] + odd[i] : tile[i];
+      keep_in_register(sum);
+      sum.store(sums + i * kCount);
+    }
   }
   weights.resume(own);
 }

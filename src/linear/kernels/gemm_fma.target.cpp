@@ -10,13 +10,17 @@ namespace {
 constexpr linear::Packing kPacking = {pack_panels<Fma>, nullptr, fill_panels, activate_panels,
                                       store_panels};
 
+bool is_one_or_two_tiles(const Panels<>& sums) {
+  return sums.count() == 1 && 2 * tile_outputs(kLine, sums.vectors(0)) >= kLine;
+}
+
 void multiply_in_out(const Packed& tokens, const Matrix& weight, const linear::Slice& slice,
                      const Packed& sums) {
   // Rows often lie a multiple of 4 KiB apart, and then push each other out of the caches before a
   // second panel of tokens comes to them.
   auto* multiply = in_out::multiply_unpacked<Fma>;
   if (weight.dtype != OGIVE_FLOAT32 || weight.col_stride != kLaneBytes ||
-      count_tiles(Panels(sums), kLine) > 2) {
+      !is_one_or_two_tiles(Panels(sums))) {
     with_float_format(weight.dtype, [&](auto format) OGIVE_LAMBDA {
       multiply = in_out::multiply_packed<Fma, decltype(format)>;
     });

@@ -10,6 +10,8 @@
 namespace ogive::OGIVE_TARGET::in_out {
 
 inline constexpr int kCount = Floats::kCount;
+inline constexpr int kMr = kPanelVectors * kCount;
+inline constexpr int kNr = tile_outputs(kLine, kPanelVectors);
 
 // A deep block moves the sums less often, but a panel of tokens has to stay in L1. A shallow one
 // reads fewer streams from memory at once, which matters more when there is only one panel.
@@ -47,7 +49,6 @@ class Prefetcher {
 // A panel of floats, where it lies.
 struct UnpackedWeights : Prefetcher {
   static constexpr int kOutputs = kLine;
-  static constexpr int kStepsPerPrefetch = 1;
   const std::byte* data;
   std::int64_t stride;
 
@@ -56,11 +57,11 @@ struct UnpackedWeights : Prefetcher {
   }
 };
 
-// A packed panel. Its first tile packs the next one, so that the arithmetic hides the wait for it.
+// A packed panel. The first panel of tokens packs the next one, so that its arithmetic hides the
+// wait.
 template <class Arithmetic, class Format>
 struct PackedWeights {
   static constexpr int kOutputs = kLine;
-  static constexpr int kStepsPerPrefetch = 1;
   Prefetcher prefetcher;
   const float* packed;
   const std::byte* next;
@@ -85,7 +86,7 @@ struct PackedWeights {
   }
   OGIVE_INLINE void resume(const PackedWeights& copy) {
     prefetcher.resume(copy.prefetcher);
-    rows_left = 0;
+    rows_left = 0;  // a panel of tokens makes a call for each step
   }
 };
 
@@ -146,7 +147,7 @@ OGIVE_INLINE std::int64_t outputs_ahead(const Panels<>& sums, const Matrix& bloc
 
 template <class Arithmetic>
 void multiply_unpacked(const Panels<>& x, const Matrix& block, const Panels<>& sums) {
-  const std::int64_t pace = Prefetcher::kOneRow / count_tiles(sums, kLine);
+  const std::int64_t pace = Prefetcher::kOneRow / sums.count();
   const std::int64_t ahead = outputs_ahead(sums, block);
   alignas(kLineBytes) float packed[kLine * kShallowKc];
   for_each_piece({0, block.cols}, kLine, [&](std::int64_t n, int count) OGIVE_LAMBDA {
@@ -163,8 +164,9 @@ void multiply_unpacked(const Panels<>& x, const Matrix& block, const Panels<>& s
 template <class Arithmetic, class Format>
 void multiply_packed(const Panels<Arithmetic::kKr>& x, const Matrix& block, const Panels<>& sums) {
   constexpr int kKr = Arithmetic::kKr;
-  const bool regular = block.col_stride == Format::kSize && block.rows % kKr == 0;
-  const std::int64_t pace = Prefetcher::kOneRow / count_tiles(sums, kLine);
+  // Rows that the micro-kernel's unrolled loop leaves over would not be packed.
+  const bool regular = block.col_stride == Format::kSize && block.rows % (kLine / kNr * kKr) == 0;
+  const std::int64_t pace = Prefetcher::kOneRow / sums.count();
   const std::int64_t ahead = outputs_ahead(sums, block);
   alignas(kLineBytes) float packed[2][kLine * kDeepKc];
   bool ready = false;
@@ -193,8 +195,5 @@ OGIVE_INLINE void multiply_blocks(const Packed& tokens, const Matrix& weight, co
   for_each_k_block(all, weight, all.count() == 1 ? kShallowKc : kDeepKc,
                    [&](const auto& x, const Matrix& block) { multiply(x, block, Panels(sums)); });
 }
-
-inline constexpr int kMr = kPanelVectors * kCount;
-inline constexpr int kNr = tile_outputs(kLine, kPanelVectors);
 
 }  // namespace ogive::OGIVE_TARGET::in_out

@@ -14,8 +14,6 @@ inline constexpr std::int64_t kKc = 768;
 // the outputs in turn: a core reads eight streams from memory a fifth faster than it reads one.
 struct Weights {
   static constexpr int kOutputs = 8;
-  // With fewer registers, the compiler makes room for a second step by loading tokens repeatedly.
-  static constexpr int kStepsPerPrefetch = native::kRegisters >= 32 ? 2 : 1;
   const std::byte* data;
   std::int64_t stride;
   std::uintptr_t next, next_end;
@@ -65,8 +63,7 @@ void multiply_block(const Panels<Arithmetic::kKr>& x, const Matrix& block, const
   const bool in_place = block.row_stride == size_of(block.dtype) &&
                         block.row_stride * Arithmetic::kKr == kLaneBytes &&
                         length == steps * kLaneBytes;
-  const std::int64_t prefetches =
-      divide_up(steps, Weights::kStepsPerPrefetch) * count_tiles(sums, Weights::kOutputs);
+  const std::int64_t prefetches = divide_up(steps * Weights::kOutputs, kLine) * sums.count();
   const std::int64_t advance =
       lesser(kLineBytes, divide_up(__builtin_llabs(length) * Weights::kOutputs, prefetches));
   alignas(kLineBytes) float packed[Weights::kOutputs * kKc];
