@@ -81,7 +81,7 @@ class Driver {
   void expand(const Batch& batch, Range chunk, Part part) const {
     const linear::Packing& packing = up_.packing();
     const Range mine = share(chunk.end - chunk.begin, blocking_.unit, part);
-    const auto width = static_cast<int>(blocking_.tile_outputs);
+    const int width = blocking_.tile_outputs(batch.tokens);
     for_each_piece(mine, width, [&](std::int64_t first, std::int64_t count) {
       // Sums that will be repacked are one tile, which this thread uses over and over.
       const auto sums = [&](std::int64_t buffer) {

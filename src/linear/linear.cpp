@@ -71,7 +71,8 @@ void run(const Processor& processor, const Problem& problem, std::span<std::byte
   };
   const auto multiply = [&](const Batch& batch, Part part) {
     const Range own = share(room, kLine, part);
-    const auto width = static_cast<int>(std::min(own.end - own.begin, blocking.tile_outputs));
+    const auto width =
+        static_cast<int>(lesser(own.end - own.begin, blocking.tile_outputs(batch.tokens)));
     float* const tile = batch.buffers + footprint.x + own.begin * schedule.largest_batch();
     const Range mine = share(outputs, product.output_unit(), part);
     for_each_piece(mine, width, [&](std::int64_t first, std::int64_t count) {

@@ -18,9 +18,11 @@ namespace ogive::cpu::linear {
 struct Blocking {
   explicit Blocking(bool quantized);
 
+  // The most outputs that are summed before the activation is applied.
+  [[nodiscard]] int tile_outputs(std::int64_t tokens) const;
+
   std::int64_t unit;          // packed tokens are cut at multiples of this many features
   std::int64_t chunk_floats;  // the sums that a batch has in hand at once
-  std::int64_t tile_outputs;  // the most that are summed before the activation is applied
 };
 
 // The tokens that the buffers of a batch need room for, in a call with this many.

@@ -28,8 +28,9 @@ using linear::kQuad;
 inline constexpr int kCount = Floats::kCount;
 inline constexpr std::int64_t kQuadBytes = kLine * kQuad;  // of a panel
 
-// Outputs are walked in blocks of this many panels, whose weights for one group stay in L1.
-inline constexpr int kBlockPanels = 4;
+// The panels are read as this many equal streams, side by side, since several long streams come
+// from memory fastest. A block from each stays in L1 while all the tokens pass.
+inline constexpr int kStreams = 4;
 
 // One group of one token. Those of a batch lie as [group][token].
 template <int kPlanes = 1>
@@ -69,27 +70,33 @@ void repack(const Packed& sums, std::int64_t count, const Packed& tokens) {
             tokens);
 }
 
-// One group's weights for a block of outputs, and the sums that they are added to.
+// One group's block from each stream.
 struct Operands {
-  const std::byte* block;  // of the first panel
-  std::int64_t panel_bytes;
+  const std::byte* block;  // of the first stream
   int depth;
-  std::int64_t sums_stride;
-  // Each step prefetches a line from each panel at `ahead`, and advances that by `pace` bytes.
+  std::int64_t stream_bytes, stream_outputs;  // from one stream to the next
+  std::int64_t sums_stride;                   // from one token to the next
+  // Each step prefetches a line of each stream at `ahead`, and advances that by `pace` bytes.
   std::uintptr_t ahead;
   std::int64_t pace;
+
+  // For the register that begins at `lane`, counting kLine lanes for each stream: its offset in any
+  // row of the blocks, and in a token's sums.
+  [[nodiscard]] OGIVE_INLINE std::int64_t bytes_to(int lane) const {
+    return lane / kLine * stream_bytes + lane % kLine * kQuad;
+  }
+  [[nodiscard]] OGIVE_INLINE std::int64_t outputs_to(int lane) const {
+    return lane / kLine * stream_outputs + lane % kLine;
+  }
 };
 
 template <class Dot, int kRows, int kVectors>
 OGIVE_INLINE void multiply_tile(const typename Dot::Token* tokens, const Operands& operands,
-                                int first_output, float* sums) {
+                                int first_lane, float* sums) {
   const Operands o = operands;  // which no store can now alias
-  // The offset of a register of outputs from the first panel, in any row of a block.
-  const auto lanes = [&](int v) OGIVE_LAMBDA {
-    return v * kCount / kLine * o.panel_bytes + v * kCount % kLine * kQuad;
-  };
-  const std::int64_t start = first_output / kLine * o.panel_bytes + first_output % kLine * kQuad;
-  const std::byte* const block = o.block + start;
+  const auto lanes = [&](int v) OGIVE_LAMBDA { return o.bytes_to(v * kCount); };
+  const std::byte* const block = o.block + o.bytes_to(first_lane);
+  sums += o.outputs_to(first_lane);
   typename Dot::Sum tile[kRows][kVectors];
   OGIVE_UNROLL
   for (int i = 0; i < kRows * kVectors; ++i) {
@@ -98,7 +105,7 @@ OGIVE_INLINE void multiply_tile(const typename Dot::Token* tokens, const Operand
         Dot::start(tokens[i / kVectors], block + linear::kSumsOffset + lanes(v));
   }
   const std::byte* codes = block + linear::kCodesOffset;
-  std::uintptr_t ahead = o.ahead + start;
+  std::uintptr_t ahead = o.ahead + o.bytes_to(first_lane);
   for (int k = 0; k < o.depth; k += Dot::kQuads * kQuad) {
     decltype(Dot::weights(codes)) weights[kVectors];
     OGIVE_UNROLL
@@ -119,55 +126,59 @@ OGIVE_INLINE void multiply_tile(const typename Dot::Token* tokens, const Operand
   for (int i = 0; i < kRows * kVectors; ++i) {
     const int row = i / kVectors;
     const int v = i % kVectors;
-    float* const at = sums + row * o.sums_stride + first_output + v * kCount;
+    float* const at = sums + row * o.sums_stride + o.outputs_to(v * kCount);
     const Floats scale = Floats::load(block + linear::kScalesOffset + lanes(v)) * tokens[row].scale;
     fma(Dot::finish(tile[row][v]), scale, Floats::load(at)).store(at);
   }
 }
 
-// kRows tokens by kPanels panels.
-template <class Dot, int kPanels, int kRows>
+// kRows tokens by a panel from each of kWays streams.
+template <class Dot, int kWays, int kRows>
 [[gnu::noinline]] void multiply_rows(const typename Dot::Token* tokens, const Operands& operands,
                                      float* sums) {
-  constexpr int kVectors = lesser(Dot::vectors(kRows), kPanels * kLine / kCount);
+  constexpr int kVectors = lesser(Dot::vectors(kRows), kWays * kLine / kCount);
 #pragma GCC unroll 1
-  for (int output = 0; output < kPanels * kLine; output += kVectors * kCount) {
-    multiply_tile<Dot, kRows, kVectors>(tokens, operands, output, sums);
+  for (int lane = 0; lane < kWays * kLine; lane += kVectors * kCount) {
+    multiply_tile<Dot, kRows, kVectors>(tokens, operands, lane, sums);
   }
 }
 
-template <class Dot, int kPanels, int... kLessOne>
-OGIVE_INLINE void multiply_panels(const Packed& tokens, const Matrix& weight,
-                                  const linear::Slice& slice, std::int64_t output,
-                                  const Packed& sums,
-                                  std::integer_sequence<int, kLessOne...> /*rows*/) {
-  static constexpr decltype(&multiply_rows<Dot, kPanels, 1>) kByRows[] = {
-      multiply_rows<Dot, kPanels, kLessOne + 1>...};
+// The first `length` * kWays panels of the slice, as kWays streams.
+template <class Dot, int kWays, int... kLessOne>
+void multiply_streams(const Packed& tokens, const Matrix& weight, const linear::Slice& slice,
+                      std::int64_t length, const Packed& sums,
+                      std::integer_sequence<int, kLessOne...> /*rows*/) {
+  static constexpr decltype(&multiply_rows<Dot, kWays, 1>) kByRows[] = {
+      multiply_rows<Dot, kWays, kLessOne + 1>...};
   const linear::QuantizedLayout layout(weight.rows, weight.cols);
-  const std::int64_t panel = (slice.first_output + output) / kLine;
   const std::int64_t first = slice.first_input / kGroup;
   const std::int64_t end = first + divide_up(slice.inputs, kGroup);
-  // Tiles have nearly equal numbers of tokens, and share the prefetching of the next weights.
+  // Tiles have nearly equal numbers of tokens, and share the prefetching of the next blocks.
   const auto tiles = static_cast<int>(divide_up(tokens.tokens, Dot::kMr));
   const auto fewest = static_cast<int>(tokens.tokens) / tiles;
   const auto longer = static_cast<int>(tokens.tokens) % tiles;
   const std::int64_t share = divide_up(linear::kBlockBytes, tiles);
-  constexpr int kSteps = kGroup / kQuad / Dot::kQuads;
-  for (std::int64_t group = first; group < end; ++group) {
-    const std::int64_t next =
-        group + 1 < end ? layout.block(panel, group + 1) : layout.block(panel + kPanels, first);
-    Operands operands = {weight.data + layout.block(panel, group),
-                         layout.panel_bytes(),
-                         layout.depth(group),
-                         sums.features,
-                         address(weight.data) + next,
-                         lesser(kLineBytes, divide_up(share, kSteps))};
-    const typename Dot::Token* const all = groups_of<Dot>(tokens) + (group - first) * tokens.tokens;
-    for (int tile = 0, token = 0; tile < tiles; ++tile) {
-      const int rows = fewest + static_cast<int>(tile < longer);
-      kByRows[rows - 1](all + token, operands, row_of(sums, token) + output);
-      token += rows;
-      operands.ahead += share;
+  const std::int64_t pace = lesser(kLineBytes, divide_up(share, kGroup / kQuad / Dot::kQuads));
+  for (std::int64_t i = 0; i < length; ++i) {
+    const std::int64_t panel = slice.first_output / kLine + i;
+    const typename Dot::Token* token = groups_of<Dot>(tokens);
+    for (std::int64_t group = first; group < end; ++group) {
+      const std::int64_t next =
+          group + 1 < end ? layout.block(panel, group + 1) : layout.block(panel + 1, first);
+      Operands operands = {weight.data + layout.block(panel, group),
+                           layout.depth(group),
+                           length * layout.panel_bytes(),
+                           length * kLine,
+                           sums.features,
+                           address(weight.data) + next,
+                           pace};
+      for (int tile = 0, done = 0; tile < tiles; ++tile) {
+        const int rows = fewest + static_cast<int>(tile < longer);
+        kByRows[rows - 1](token, operands, row_of(sums, done) + i * kLine);
+        token += rows;
+        done += rows;
+        operands.ahead += share;
+      }
     }
   }
 }
@@ -176,13 +187,12 @@ template <class Dot>
 void multiply(const Packed& tokens, const Matrix& weight, const linear::Slice& slice,
               const Packed& sums) {
   constexpr auto kRows = std::make_integer_sequence<int, Dot::kMr>();
-  std::int64_t output = 0;
-  for (; output + (kBlockPanels - 1) * kLine < slice.outputs; output += kBlockPanels * kLine) {
-    multiply_panels<Dot, kBlockPanels>(tokens, weight, slice, output, sums, kRows);
-  }
-  for (; output < slice.outputs; output += kLine) {
-    multiply_panels<Dot, 1>(tokens, weight, slice, output, sums, kRows);
-  }
+  const std::int64_t panels = divide_up(slice.outputs, kLine);
+  multiply_streams<Dot, kStreams>(tokens, weight, slice, panels / kStreams, sums, kRows);
+  const std::int64_t done = panels / kStreams * kStreams * kLine;
+  linear::Slice rest = slice;
+  rest.first_output += done;
+  multiply_streams<Dot, 1>(tokens, weight, rest, panels % kStreams, sums.from(done), kRows);
 }
 
 // For instructions that take signed codes.
