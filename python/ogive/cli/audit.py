@@ -5,6 +5,7 @@ ogive audit kernels.py:gelu --max-ulp 4          the same from a file, as a chec
 ogive audit libkernels.so:gelu --signature x     a C function
 ogive audit --write-inputs x.npy                 inputs for any device, and then
 ogive audit x.npy y.npy                          what it made of them
+ogive audit model.onnx                           which GELU a model's graph holds
 """
 
 import argparse
@@ -17,7 +18,7 @@ import numpy as np
 
 import ogive
 from ogive.cli import _figure, _options
-from ogive.cli._function import with_parameters
+from ogive.cli._function import Function, with_parameters
 from ogive.cli._report import figure
 
 if TYPE_CHECKING:
@@ -46,7 +47,12 @@ def _keyword(text: str) -> tuple[str, Any]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("target", nargs="?", metavar="TARGET", help="PLACE:FUNCTION, or a file of inputs")
+    add(
+        "target",
+        nargs="?",
+        metavar="TARGET",
+        help="PLACE:FUNCTION, a .onnx model, or a file of inputs",
+    )
     add("outputs", nargs="?", type=Path, metavar="OUTPUTS", help="the file of their outputs")
     add("--write-inputs", type=Path, metavar="FILE", help="write the probe inputs, and stop")
     add(
@@ -105,7 +111,7 @@ def _gather(arguments: argparse.Namespace) -> "Evidence":
     if not (place and name):
         raise ValueError(
             "name a function as module:function, file.py:function or library.so:function, or give "
-            "a file of inputs and a file of outputs"
+            "a .onnx model, or a file of inputs and a file of outputs"
         )
     dtype, signature = arguments.dtype or "float32", arguments.signature or ["x", "y", "n"]
     if callers.is_library(place):
@@ -142,6 +148,19 @@ def _failure(
     return f"the error at {x[worst]:.9g} is {figure(ulp[worst])} ULP, over {arguments.max_ulp:g}"
 
 
+def _audit_model(arguments: argparse.Namespace, expected: Function | None) -> None:
+    from ogive.cli._audit.present import as_json
+    from ogive.cli._onnx import audit
+
+    others = "dtype arrays keyword signature max_ulp range plot"
+    _refuse(arguments, others, "does not apply to a model")
+    report = audit.examine(Path(arguments.target))
+    report["failure"] = audit.failure(report, expected) if expected else None
+    print(as_json(report) if arguments.json else audit.as_text(report), flush=True)
+    if report["failure"]:
+        raise RuntimeError(report["failure"])
+
+
 def run(arguments: argparse.Namespace) -> None:
     from ogive.cli._audit import measure, present, saved  # they load ml_dtypes
 
@@ -154,6 +173,9 @@ def run(arguments: argparse.Namespace) -> None:
         others = "arrays keyword signature expect max_ulp range json plot"
         _refuse(arguments, others, "does not apply to --write-inputs")
         saved.write_inputs(arguments.write_inputs, arguments.dtype or "float32")
+        return
+    if (arguments.target or "").lower().endswith(".onnx") and not arguments.outputs:
+        _audit_model(arguments, next(iter(expected), None))
         return
     if arguments.max_ulp is not None and not arguments.max_ulp >= 0:
         raise ValueError(f"--max-ulp must be zero or more, not {arguments.max_ulp:g}")

@@ -1,0 +1,100 @@
+"""Put Ogive's operators in an ONNX model.
+
+ogive convert in.onnx out.onnx                       in float32
+ogive convert in.onnx out.onnx --int8                with its linear layers in int8
+ogive convert in.onnx out.onnx --inputs batch.npz    and compare the error and the speed
+"""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ogive.cli._report import print_table
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", type=Path, metavar="IN", help="a float32 model")
+    add("target", type=Path, metavar="OUT", help="the model to write")
+    add("--int8", action="store_true", help="store and multiply the linear layers in int8")
+    add(
+        "--layers",
+        choices=("none", "blocks", "all"),
+        help="the linear layers to replace: none, those of feed-forward blocks, or all "
+        "(all with --int8, and otherwise none)",
+    )
+    add(
+        "--skip",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="leave a layer with this in the name of its module, node or weight; may be repeated",
+    )
+    add("--fast", action="store_true", help="allow activations 2e-7 * max(1, |x|) of error")
+    add(
+        "--inputs",
+        action="append",
+        type=Path,
+        default=[],
+        metavar="FILE",
+        help="run both models on the named arrays of a .npz or .safetensors file; may be repeated",
+    )
+    add("--threads", type=int, metavar="N", help="for --inputs (the runtime's default)")
+
+
+def _changes(model: "ir.Model", int8: bool) -> Counter[tuple[str, str, str]]:
+    """How many of Ogive's nodes there are with each operator, activation and type of weight."""
+    from ogive.cli._onnx.values import DOMAIN, attribute, operand
+
+    changes = Counter[tuple[str, str, str]]()
+    for node in model.graph.all_nodes():
+        if node.domain == DOMAIN:
+            kind = node.op_type + (", gated" if operand(node, 5) else "")
+            has_weights = node.op_type in ("Linear", "FeedForward")
+            weights = ("int8" if int8 else "float32") if has_weights else "-"
+            changes[kind, attribute(node, "activation"), weights] += 1
+    return changes
+
+
+def run(arguments: argparse.Namespace) -> None:
+    source, target, int8 = arguments.source, arguments.target, arguments.int8
+    if int8 and arguments.layers == "none":
+        raise ValueError("--int8 applies to linear layers, and --layers none leaves them all")
+    if arguments.threads is not None and not (arguments.inputs and 0 < arguments.threads <= 1024):
+        raise ValueError("--threads takes a count from 1 to 1024, and applies only with --inputs")
+    threads = arguments.threads or 0
+
+    from ogive.cli._onnx import files, rewrite, samples
+
+    feeds = {str(path): samples.read(path) for path in arguments.inputs}
+    model = files.load(source)
+    files.check_weights(model, source)
+    data_files = files.data_files(model)
+    if {target.resolve(), files.data_file_of(target)} & {source.resolve(), *data_files}:
+        raise ValueError(f"{target} would overwrite the original or its weights: give another name")
+    settings = rewrite.Settings(int8, arguments.fast, arguments.layers, arguments.skip)
+    left = rewrite.rewrite(model, settings)
+    changes = _changes(model, int8)
+    print_table(
+        "Put in",
+        ["Operator", "Activation", "Weights", "Nodes"],
+        ([*kind, count] for kind, count in changes.items()),
+    )
+    print_table(
+        "Left as they were",
+        ["Because", "Nodes", "First result"],
+        ([reason, len(names), names[0]] for reason, names in left.items()),
+    )
+    if int8 and not any(weights == "int8" for *_, weights in changes):
+        raise ValueError(f"{source} has no linear layer that can be put in int8")
+
+    original = samples.open_original(source, feeds, threads) if feeds else None
+    with files.saving(model, target, external=bool(data_files)) as draft:
+        comparison = samples.compare(original, draft, feeds, threads) if original else ""
+        data = files.data_file_of(target).name
+        written = f"{target} and {data}" if draft.with_name(data).exists() else target
+    print(f"{comparison}Wrote {written}{'' if changes else ', with nothing replaced'}.")

@@ -1,0 +1,1 @@
+from tests.python.conftest import cli  # noqa: F401
