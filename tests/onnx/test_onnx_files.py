@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 import pytest
 import safetensors.numpy
-from graphs import build, constant, normal, relative_error, run
+from graphs import build, constant, normal, operators, relative_error, run
 
-from ogive.cli._onnx import files
+from ogive.cli._onnx import files, samples
 
 BLOCK = "h = MatMul(x, Up); s = Add(h, b96); g = Gelu(s); y = MatMul(g, Down)"
 X = normal(2, 5, 32)
@@ -103,6 +103,25 @@ def test_the_report(cli):
     assert sum(row[0] == "b.safetensors" for row in rows) == 2
 
 
+@pytest.mark.parametrize(
+    ("times", "due"),
+    [  # after conversion, on each input, for none, blocks and all; the original takes 1
+        ([0.9, 0.9, 0.8, 0.8, 0.1, 1.1], ["MatMul", "FeedForward:gelu"]),
+        ([0.9, 0.9, 0.8, 0.8, 0.7, 0.7], ["Linear:identity", "FeedForward:gelu"]),
+        ([0.9, 1.1, 1.1, 0.8, 1.1, 1.1], ["MatMul", "MatMul", "Add", "Gelu", "MatMul"]),
+    ],
+)
+def test_the_fastest_layers_lose_on_no_input(cli, monkeypatch, times, due):
+    onnx.save(build("a = MatMul(x, Square);" + BLOCK.replace("(x", "(a")), "in.onnx")
+    np.savez("a.npz", x=X)
+    np.savez("b.npz", x=X[:1])
+    readings = iter([*times, 1, 1])
+    monkeypatch.setattr(samples, "race", lambda *_, **__: {"before": 1, "after": next(readings)})
+    cli("convert in.onnx out.onnx --layers fastest --inputs a.npz --inputs b.npz")
+    assert operators("out.onnx") == due
+    assert relative_error(run("out.onnx", x=X)[0], run("in.onnx", x=X)[0]) < 1e-6
+
+
 @pytest.mark.parametrize("damage", [lambda b: b[:5000], lambda b: b"", lambda b: b"version 1\n"])
 def test_a_damaged_file(refusal, cli, damage):
     Path("in.onnx").write_bytes(damage(Path("in.onnx").read_bytes()))
@@ -166,7 +185,8 @@ def test_wrong_arguments(refusal):
         "none.onnx out.onnx": "there is no such file",
         "in.onnx nowhere/out.onnx": "there is no folder",
         "in.onnx out.onnx --int8 --skip lm_head": "'lm_head' names no linear layer",
-        "in.onnx out.onnx --int8 --layers none": "--layers none leaves them all",
+        "in.onnx out.onnx --int8 --layers none": "give it --layers blocks or all",
+        "in.onnx out.onnx --layers fastest": "needs --inputs",
         "in.onnx out.onnx --threads 2": "only with --inputs",
         "in.onnx out.onnx --inputs names.npz": "does not run on names.npz",
         "in.onnx out.onnx --inputs shape.npz": "does not run on shape.npz",

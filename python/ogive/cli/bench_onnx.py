@@ -74,8 +74,7 @@ def _models(folder: Path) -> dict[str, Path]:
     for name, int8 in (("Ogive, float32", False), ("Ogive, int8", True)):
         model = files.load(original)
         rewrite.rewrite(model, rewrite.Settings(int8))
-        with files.saving(model, paths[name], external=False):
-            pass
+        files.save(model, paths[name])
     return paths
 
 

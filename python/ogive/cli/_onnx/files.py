@@ -116,3 +116,8 @@ def saving(model: ir.Model, path: Path, external: bool) -> Iterator[Path]:
             # Two files cannot be replaced in one step, and an old graph must not meet new weights.
             path.resolve().unlink(missing_ok=True)
             draft_data.replace(data)
+
+
+def save(model: ir.Model, path: Path) -> None:
+    with saving(model, path, external=bool(data_files(model))):
+        pass

@@ -7,7 +7,7 @@ The rules in `fusions` then merge them.
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import onnx_ir as ir
 from onnx_ir.passes.common import RemoveUnusedNodesPass
@@ -38,7 +38,7 @@ _QUANTIZED = (
 class Settings:
     int8: bool = False
     fast: bool = False
-    layers: Literal["none", "blocks", "all"] | None = None
+    layers: str | None = None  # "none", "blocks" or "all"
     skip: Sequence[str] = ()
 
 
@@ -90,7 +90,7 @@ class _Rewrite:
             attribute(node, "beta", 1) != 1 or not values.is_bias(bias, matrix.outputs, 2)
         ):
             return "the Gemm adds something other than a bias"
-        return None if self.wanted(matrix) else "--layers leaves the layer to the runtime"
+        return None if self.wanted(matrix) else "the layer is not among those that --layers takes"
 
     def _layer(self, op: Any, x: ir.Value, weight: ir.Value, y: ir.Value) -> ir.Value | None:
         node = fusions.producer(y)
@@ -177,7 +177,7 @@ def _weights_of_blocks(model: ir.Model, settings: Settings) -> set[str | None]:
     return {matrices[x].source.name for block in blocks for x in block.inputs[1:] if x in matrices}
 
 
-def _refuse_converted(model: ir.Model) -> None:
+def refuse_converted(model: ir.Model) -> None:
     for node in model.graph.all_nodes():
         if node.domain == DOMAIN:
             raise ValueError("the model is already converted: start from the original")
@@ -190,7 +190,6 @@ def _refuse_converted(model: ir.Model) -> None:
 
 def rewrite(model: ir.Model, settings: Settings) -> Left:
     """Changes the model in place."""
-    _refuse_converted(model)
     layers = settings.layers or ("all" if settings.int8 else "none")
     with values.inferred(model):
         chosen = _weights_of_blocks(model, settings) if layers == "blocks" else set()

@@ -2,7 +2,8 @@
 
 import contextlib
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ Feed = dict[str, NDArray[Any]]
 _SECONDS = 1.0
 
 
-def read(path: Path) -> Feed:
+def _read(path: Path) -> Feed:
     """The arrays of a .npz or .safetensors file, by name."""
     if path.suffix.lower() == _files.SAFETENSORS:
         return _files.read(path).arrays
@@ -75,35 +76,47 @@ def _explaining(what: str) -> Iterator[None]:
         raise ValueError(f"{what}: {error}") from None
 
 
-def open_original(
-    path: Path, feeds: Mapping[str, Feed], threads: int
-) -> onnxruntime.InferenceSession:
-    """Fails if the model does not run on the inputs."""
-    ogive.onnx.library_path()
-    with _explaining(f"ONNX Runtime cannot load {path}"):
-        session = timed_session(path, threads)
-    for name, feed in feeds.items():
-        with _explaining(f"{path} does not run on {name}"):
-            session.run(None, feed)
-    return session
+class Trial:
+    """The original model, running on the user's inputs."""
+
+    def __init__(self, original: Path, inputs: Sequence[Path], threads: int) -> None:
+        ogive.onnx.library_path()
+        self._feeds = {str(path): _read(path) for path in inputs}
+        self._threads = threads
+        with _explaining(f"ONNX Runtime cannot load {original}"):
+            self._original = timed_session(original, threads)
+        self._results = {}
+        for name, feed in self._feeds.items():
+            with _explaining(f"{original} does not run on {name}"):
+                self._results[name] = self._original.run(None, feed)
+
+    def run(self, converted: Path) -> "Outcome":
+        outcome = Outcome([], {})
+        with _explaining("the converted model does not run"):
+            sessions = {"before": self._original, "after": timed_session(converted, self._threads)}
+            for name, feed in self._feeds.items():
+                runs = {when: partial(s.run, None, feed) for when, s in sessions.items()}
+                outputs = zip(
+                    self._original.get_outputs(), self._results[name], runs["after"](), strict=True
+                )
+                outcome.errors.extend([name, y.name, *_errors(old, new)] for y, old, new in outputs)
+                before, after = race(runs, _SECONDS, min_rounds=3).values()
+                outcome.times[name] = before, after
+        return outcome
 
 
-def compare(
-    before: onnxruntime.InferenceSession, converted: Path, feeds: Mapping[str, Feed], threads: int
-) -> str:
-    """Tables of the errors and the times."""
-    errors: list[list[Cell]] = []
-    times: list[list[Cell]] = []
-    with _explaining("the converted model does not run"):
-        sessions = {"before": before, "after": timed_session(converted, threads)}
-        for name, feed in feeds.items():
-            runs = {when: partial(session.run, None, feed) for when, session in sessions.items()}
-            for output, old, new in zip(
-                before.get_outputs(), runs["before"](), runs["after"](), strict=True
-            ):
-                errors.append([name, output.name, *_errors(old, new)])
-            old, new = race(runs, _SECONDS, min_rounds=3, warm_each_turn=False).values()
-            times.append([name, 1e3 * old, 1e3 * new, old / new])
-    return format_table(
-        "Error", ["Inputs", "Output", "Largest value", "Largest error", "Least cosine"], errors
-    ) + format_table("Time", ["Inputs", "Before, ms", "After, ms", "Speed-up"], times)
+@dataclass(frozen=True)
+class Outcome:
+    errors: list[list[Cell]]
+    times: dict[str, tuple[float, float]]  # seconds before and after, for each file of inputs
+
+    @property
+    def least_speed_up(self) -> float:
+        return min(before / after for before, after in self.times.values())
+
+    def __str__(self) -> str:
+        header = ["Inputs", "Output", "Largest value", "Largest error", "Least cosine"]
+        times = ([name, 1e3 * a, 1e3 * b, a / b] for name, (a, b) in self.times.items())
+        return format_table("Error", header, self.errors) + format_table(
+            "Time", ["Inputs", "Before, ms", "After, ms", "Speed-up"], times
+        )
