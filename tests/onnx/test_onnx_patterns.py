@@ -192,6 +192,11 @@ def test_products(convert, body, is_taken):
     assert found == (["Linear:identity"] if is_taken else operators("in.onnx"))
 
 
+def test_a_weight_inside_another_operator_is_reported(convert):
+    assert convert(build("y = com.microsoft.FusedMatMul<alpha=0.5>(x, Up)")) == ["FusedMatMul"]
+    assert "the weight is inside com.microsoft.FusedMatMul" in convert.printed
+
+
 def test_a_bias_that_adds_an_axis_is_not_one(convert):
     model = build("h = MatMul(x, Up); y = Add(h, b)", b=normal(1, 1, 1, 96))
     assert convert(model) == ["Linear:identity", "Add"]

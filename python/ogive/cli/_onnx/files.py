@@ -75,7 +75,7 @@ def check_weights(model: ir.Model, path: Path) -> None:
     for tensor in _tensors(model):
         try:
             tensor.numpy()
-        except (OSError, TypeError, ValueError) as error:
+        except (AssertionError, OSError, TypeError, ValueError) as error:
             raise ValueError(
                 f"{path}: the tensor {tensor.name!r} cannot be read ({error})"
             ) from None

@@ -22,6 +22,8 @@ from ogive.cli._onnx.weights import Matrix, Weights
 _LEAST_FEATURES = 32
 # The runtime runs the others as fast as Ogive does, so they are taken only as part of a layer.
 _COSTLY = (*activations.GELU_FORMS, "silu", "swish", "mish")
+# Other operators whose second input may be the weight of a linear layer.
+_FUSED = ("Attention", "Einsum", "FusedGemm", "FusedMatMul", "GemmFastGelu")
 _QUANTIZED = (
     "Quantize",
     "Dequantize",
@@ -155,6 +157,9 @@ class _Rewrite:
         rules = fusions.Fusions(model, self.weights.matrices)
         for kind in ("MatMul", "Gemm"):
             fusions.apply(model, product(kind), self._layer)
+        for node in model.graph.all_nodes():
+            if node.op_type in _FUSED and values.constant(operand(node, 1)) is not None:
+                self.left[f"the weight is inside {operator(node)}"].append(label(node))
         if self.unused_skips:
             raise ValueError(f"--skip {min(self.unused_skips)!r} names no linear layer")
         rules.add_biases_to_layers()
