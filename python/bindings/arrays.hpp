@@ -1,10 +1,13 @@
 // Python's arrays as operands.
 #pragma once
 
+#include <nanobind/ndarray.h>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "common.hpp"
@@ -46,6 +49,7 @@ struct Buffer : Axes {
   nb::object capsule;  // holds a DLPack export open
   std::byte* data = nullptr;
   ogive_dtype dtype = OGIVE_FLOAT32;
+  nb::dlpack::device device = {nb::device::cpu::value, 0};
   std::int32_t zero_point = 0;
   float scale = 1;
   bool temporary = false;  // a converted copy of an input, which nobody else can see
@@ -83,7 +87,13 @@ bool is_complex(nb::handle value);
 ogive_dtype dtype_from(nb::handle value);
 nb::object numpy_dtype(ogive_dtype dtype);
 
-// DLPack (dlpack.cpp).
+// DLPack (arrays.cpp and dlpack.cpp).
+
+std::optional<ogive_dtype> dlpack_dtype(nb::dlpack::dtype type);
+
+// The memory that `tensor` describes, which `owner` keeps alive. Every array that is not NumPy's
+// comes in through here.
+Buffer described_buffer(nb::handle owner, const nb::dlpack::dltensor& tensor, const char* name);
 
 // The memory behind a capsule that `owner` exported.
 Buffer dlpack_buffer(nb::handle owner, nb::handle capsule, const char* name);

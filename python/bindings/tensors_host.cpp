@@ -2,27 +2,11 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
-#include <cstddef>
-#include <optional>
-
 namespace ogive::python {
 namespace {
 
 constexpr std::int32_t kCpu = nb::device::cpu::value;
 constexpr std::int32_t kCuda = nb::device::cuda::value;
-
-std::optional<ogive_dtype> float_type(nb::dlpack::dtype type) {
-  using Code = nb::dlpack::dtype_code;
-  const auto is = [type](Code code, std::uint8_t bits) {
-    return type == nb::dlpack::dtype{static_cast<std::uint8_t>(code), bits, 1};
-  };
-  if (is(Code::Float, 32)) return OGIVE_FLOAT32;
-  if (is(Code::Bfloat, 16)) return OGIVE_BFLOAT16;
-  if (is(Code::Float, 16)) return OGIVE_FLOAT16;
-  if (is(Code::Float, 64)) return OGIVE_FLOAT64;
-  return std::nullopt;
-}
 
 // PyTorch's thread pool. A second OpenMP runtime in the process would fight it for the cores.
 struct Pool {
@@ -69,22 +53,22 @@ ogive_executor find_executor(nb::handle torch) {
   return {run_on_pool, pool_threads, &pool};
 }
 
-bool has_kernels(nb::dlpack::device device) {
-  if (device.device_type != kCuda) return device.device_type == kCpu;
-  static const bool cuda = ogive_check_device(OGIVE_DEVICE_CUDA) == OGIVE_OK;
-  return cuda;
-}
-
 }  // namespace
 
-Host::Host(nb::handle torch)
+Host::Host(nb::handle torch, nb::handle gpu_passes)
     : tensor_type_(nb::getattr(torch, "Tensor")),
       parameter_type_(nb::getattr(torch.attr("nn"), "Parameter")),
       is_negated_(nb::getattr(tensor_type_, "is_neg")),
       requires_grad_(nb::getattr(tensor_type_.attr("requires_grad"), "__get__").release()),
       grad_enabled_(nb::getattr(torch, "is_grad_enabled")),
+      autocast_enabled_(nb::getattr(torch, "is_autocast_enabled")),
+      cpu_(nb::str("cpu").release()),
       empty_like_(nb::getattr(torch, "empty_like")),
-      executor_(find_executor(torch)) {
+      new_empty_(nb::getattr(tensor_type_, "new_empty")),
+      gpu_passes_(gpu_passes.inc_ref()),
+      executor_(find_executor(torch)),
+      start_event_(find_function<decltype(start_event_)>(torch, "aoti_record_function_start")),
+      end_event_(find_function<decltype(end_event_)>(torch, "aoti_record_function_end")) {
   const nb::capsule table(tensor_type_.attr("__dlpack_c_exchange_api__"));
   exchange_ = static_cast<const Exchange*>(table.data("dlpack_exchange_api"));
   if (exchange_->major != 1) {
@@ -93,102 +77,101 @@ Host::Host(nb::handle torch)
   }
 }
 
-bool Host::plain_tensor(nb::handle tensor) const {
-  if (!tensor.type().is(tensor_type_) && !tensor.type().is(parameter_type_)) return false;
+bool Host::has_kernels(nb::dlpack::device device) const {
+  if (device.device_type != kCuda) return device.device_type == kCpu;
+  return gpu_passes_(device.device_id).is(Py_True);
+}
+
+Buffer Host::plain(nb::handle tensor, const char* name) const {
+  if (!tensor.type().is(tensor_type_) && !tensor.type().is(parameter_type_)) return {};
   nb::dlpack::dltensor found;
   if (exchange_->describe(tensor.ptr(), &found) != 0) {
     PyErr_Clear();  // it has no memory of its own
-    return false;
+    return {};
   }
-  return found.data != nullptr && has_kernels(found.device) && float_type(found.dtype) &&
-         is_negated_(tensor).is(Py_False);
-}
-
-bool Host::plain(const nb::args& tensors) const {
-  return std::all_of(tensors.begin(), tensors.end(), [this](nb::handle tensor) {
-    return tensor.is_none() || plain_tensor(tensor);
-  });
-}
-
-bool Host::needs_grad(nb::handle tensor) const {
-  return requires_grad_(tensor).is(Py_True) && grad_enabled_().is(Py_True);
-}
-
-void Host::lend(const Tensor& x, ogive_options& options) const {
-  if (x.on_cpu()) {
-    options.executor = &executor_;
-    return;
+  if (found.data == nullptr || found.ndim > kMaxRank || !has_kernels(found.device) ||
+      !dlpack_dtype(found.dtype) || is_negated_(tensor).is(Py_True)) {
+    return {};
   }
-  const nb::dlpack::device device = x.device();
-  if (device.device_type != kCuda) raise(PyExc_ValueError, "x is on neither the CPU nor CUDA");
-  options.device = OGIVE_DEVICE_CUDA;
-  if (exchange_->current_stream(kCuda, device.device_id, &options.stream) != 0) {
-    throw nb::python_error();
-  }
+  return described_buffer(tensor, found, name);
 }
 
-nb::dlpack::dltensor Host::read(nb::handle tensor, const char* name) const {
+Buffer Host::untracked(nb::handle tensor, const char* name) const {
+  Buffer buffer = plain(tensor, name);
+  if (buffer && (!on_cpu(buffer) || !is_float(buffer.dtype) ||
+                 (grad_enabled_().is(Py_True) && requires_grad_(tensor).is(Py_True)))) {
+    buffer.owner.reset();
+  }
+  return buffer;
+}
+
+Buffer Host::read(nb::handle tensor, const char* name, const Buffer* beside) const {
   if (!nb::isinstance(tensor, tensor_type_)) {
     raise(PyExc_TypeError, "%s must be a tensor, not %s", name, Py_TYPE(tensor.ptr())->tp_name);
   }
   nb::dlpack::dltensor found;
   if (exchange_->describe(tensor.ptr(), &found) != 0) throw nb::python_error();
-  return found;
+  if (beside != nullptr && (found.device.device_type != beside->device.device_type ||
+                            found.device.device_id != beside->device.device_id)) {
+    raise(PyExc_ValueError, "%s is on %S, but %s is on %S", name, tensor.attr("device").ptr(),
+          beside->name, beside->owner.attr("device").ptr());
+  }
+  return described_buffer(tensor, found, name);
 }
 
-// Only `rank_` extents and strides are ever read, and clearing the rest would show in small calls.
-// NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init)
-Tensor::Tensor(const Host& host, nb::handle tensor, const char* name)
-    : name_(name), owner_(tensor) {
-  const nb::dlpack::dltensor found = host.read(tensor, name);
-  const std::optional<ogive_dtype> dtype = float_type(found.dtype);
-  if (!dtype) {
+Buffer Host::floats(nb::handle tensor, const char* name, const Buffer* beside) const {
+  Buffer buffer = read(tensor, name, beside);
+  if (!is_float(buffer.dtype)) {
     raise(PyExc_TypeError, "%s must be float16, bfloat16, float32 or float64, not %S", name,
           tensor.attr("dtype").ptr());
   }
-  if (found.ndim > kMaxRank) {
-    raise(PyExc_ValueError, "%s has %d axes, and the most is %d", name, found.ndim, kMaxRank);
+  return buffer;
+}
+
+nb::object Host::empty_rows(const Buffer& like, std::int64_t cols) const {
+  const nb::object shape = owned(PyTuple_New(like.rank));
+  for (int axis = 0; axis < like.rank; ++axis) {
+    const std::int64_t extent = axis + 1 == like.rank ? cols : like.extents[axis];
+    PyTuple_SET_ITEM(shape.ptr(), axis, nb::int_(extent).release().ptr());
   }
-  data_ = static_cast<std::byte*>(found.data) + found.byte_offset;
-  device_ = found.device;
-  dtype_ = *dtype;
-  rank_ = found.ndim;
-  std::copy_n(found.shape, rank_, shape_.begin());
-  std::copy_n(found.strides, rank_, strides_.begin());
+  return new_empty_(like.owner, shape);
 }
 
-void Tensor::require_device_of(const Tensor& other) const {
-  if (device_.device_type != other.device_.device_type ||
-      device_.device_id != other.device_.device_id) {
-    raise(PyExc_ValueError, "%s is on %S, but %s is on %S", name_, owner_.attr("device").ptr(),
-          other.name_, other.owner_.attr("device").ptr());
+void Host::lend(const Buffer& x, ogive_options& options) const {
+  if (on_cpu(x)) {
+    options.executor = &executor_;
+    return;
+  }
+  if (x.device.device_type != kCuda) raise(PyExc_ValueError, "x is on neither the CPU nor CUDA");
+  options.device = OGIVE_DEVICE_CUDA;
+  if (exchange_->current_stream(kCuda, x.device.device_id, &options.stream) != 0) {
+    throw nb::python_error();
   }
 }
 
-Tensor Tensor::split(ogive_layout layout) {
-  const int last = rank_ - 1;
-  if (last < 0 || shape_[last] % 2 != 0) {
-    raise(PyExc_ValueError, "%s is packed, so its last axis must have an even length, not %lld",
-          name_, static_cast<long long>(last < 0 ? 1 : shape_[last]));
+Host::Event::Event(const Host& host, const char* name) : host_(host) {
+  host.start_event_(name, nullptr, nullptr, 0, &record_);
+}
+
+Host::Event::~Event() {
+  if (record_ != nullptr) host_.end_event_(record_);
+}
+
+TensorForm::TensorForm(const nb::tuple& fields) : activation(activation_from(fields[0])) {
+  options.size = sizeof options;
+  if (!fields[1].is_none()) {
+    const char* name = parameter_of(activation).name;
+    options.parameter = number_from(fields[1], name != nullptr ? name : "parameter");
+    options.has_parameter = 1;
   }
-  const bool interleaved = layout == OGIVE_INTERLEAVED;
-  shape_[last] /= 2;
-  const std::int64_t distance = strides_[last] * (interleaved ? 1 : shape_[last]);
-  if (interleaved) strides_[last] *= 2;
-  Tensor up = *this;
-  void*& second = layout == OGIVE_GATE_SECOND ? data_ : up.data_;
-  if (second != nullptr) second = static_cast<std::byte*>(second) + distance * size_of(dtype_);
-  return up;
-}
-
-Array Tensor::array() const {
-  return {name_, data_, rank_, shape_.data(), strides_.data(), size_of(dtype_), dtype_};
-}
-
-ogive_view Tensor::view() const {
-  if (rank_ == 1) return {data_, 1, shape_[0], 0, strides_[0], dtype_, 0, 1};
-  if (rank_ != 2) raise(PyExc_ValueError, "%s must have one or two axes, not %d", name_, rank_);
-  return {data_, shape_[0], shape_[1], strides_[0], strides_[1], dtype_, 0, 1};
+  if (!fields[2].is_none()) layout = layout_from(fields[2]);
+  options.limit = number_from(fields[3], "limit");
+  options.up_offset = number_from(fields[4], "up_offset");
+  options.dropout = number_from(fields[5], "dropout");
+  options.stochastic = flag_from(fields[6], "stochastic") ? 1 : 0;
+  options.fast = flag_from(fields[7], "fast") ? 1 : 0;
+  options.flush = flag_from(fields[8], "flush") ? 1 : 0;
+  options.precise = flag_from(fields[9], "precise") ? 1 : 0;
 }
 
 }  // namespace ogive::python

@@ -10,7 +10,6 @@ import transformers
 
 import ogive.torch as ot
 from ogive.cli import main
-from ogive.torch._patching import fuse
 
 TEXT = (
     "The lighthouse keeper climbed the stairs every evening, lit the lamp and wrote down the wind."
@@ -69,14 +68,14 @@ def _greedy(model, inputs):
 
 @pytest.mark.parametrize("checkpoint", MODELS)
 @torch.no_grad()
-def test_outputs_and_greedy_text_are_unchanged(checkpoint, monkeypatch):
-    monkeypatch.setattr(fuse, "_LEAST_PRODUCTS", 0)  # so that each generated token is fused too
+def test_outputs_and_greedy_text_are_unchanged(checkpoint):
     _, make_inputs, blocks, activation = MODELS[checkpoint]
     model, inputs = load(checkpoint), make_inputs(checkpoint)
     truth = _logits(copy.deepcopy(model).double(), inputs)
     before, text = _logits(model, inputs), _greedy(model, inputs)
     for ffn in (False, True):
-        report = ot.patch(model, ffn=ffn)
+        report = ot.patch(model, ffn=ffn, linear=ffn)
+        assert not report.linear_left
         assert len(report.swapped) >= blocks
         assert [f"({activation}(" in f for f in report.fused.values()] == [True] * blocks * ffn
         # Rounding is what separates the unpatched float32 model from the float64 one.
@@ -117,7 +116,7 @@ def test_the_benchmark_finds_the_models_own_perplexity(capsys, tmp_path):
     ids = _text(GPT2, text)["input_ids"]
     expected = load(GPT2)(ids, labels=ids).loss.exp().item()
     found = [float(cell) for (cell,) in _rows(capsys, "perplexity")]
-    assert found == pytest.approx([expected] * 3, rel=5e-5)
+    assert found == pytest.approx([expected] * 4, rel=5e-5)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +140,7 @@ def test_the_benchmark_refuses_a_bad_text_before_it_times_anything(
 def test_the_benchmark_times_a_row(capsys, row):
     assert main(["bench", "models", "--only", row, "--seconds", "0"]) == 0
     (cells,) = _rows(capsys, row)
-    assert [float(cell) > 0 for cell in cells] == [True] * 3
+    assert [float(cell) > 0 for cell in cells] == [True] * (3 if "gelu_new" in row else 4)
 
 
 def test_the_samples_in_the_readme(capsys):

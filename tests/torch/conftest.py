@@ -1,13 +1,18 @@
 import pytest
 import torch
 
-from ogive.torch._kernels import has_kernels
-from ogive.torch._patching import fuse
+from ogive import _core
+from ogive.torch._patching import activations, layers, recompute
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not (torch.cuda.is_available() and has_kernels("cuda")):
-        pytest.skip("needs a GPU, and CUDA builds of both PyTorch and Ogive")
+    if item.get_closest_marker("gpu"):
+        if not torch.cuda.is_available():
+            pytest.skip("needs a GPU, and a CUDA build of PyTorch")
+        try:
+            _core.check_cuda()
+        except RuntimeError as reason:
+            pytest.skip(str(reason))
 
 
 @pytest.fixture(autouse=True)
@@ -15,17 +20,12 @@ def _seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(autouse=True)
-def _small_blocks_fuse(request, monkeypatch):
-    """The blocks in these tests are too small to gain from fusing."""
-    if "real_thresholds" not in request.fixturenames:
-        monkeypatch.setattr(fuse, "_LEAST_PRODUCTS", 0)
-        monkeypatch.setattr(fuse, "_LEAST_TOKENS", 0)
-
-
 @pytest.fixture
-def real_thresholds():
-    """Leaves small blocks unfused in inference, as they are for users."""
+def any_size(monkeypatch):
+    """Gives tiny patched models the kernels that only larger ones gain from."""
+    monkeypatch.setattr(activations, "_LEAST_TRAINED", 0)
+    monkeypatch.setattr(recompute, "_LEAST_VALUES", 0)
+    monkeypatch.setattr(layers, "_LEAST_COMPILED", 0)
 
 
 @pytest.fixture

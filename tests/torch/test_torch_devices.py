@@ -20,7 +20,7 @@ def no_kernels(monkeypatch):
         def plain(self, *_):
             return False
 
-        def try_simple_call(self, *_):
+        def try_activate(self, *_):
             return None
 
     monkeypatch.setattr(_kernels, "native", Absent())

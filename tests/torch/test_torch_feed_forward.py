@@ -13,13 +13,14 @@ from torch_forms import (
     TEXTBOOK,
     assert_close,
     assert_same,
+    events,
     saved_tensors,
     value_and_gradients,
 )
 
 import ogive.torch as ot
 from ogive.cli.bench_torch import megabytes
-from ogive.torch import _block
+from ogive.torch import _kernels
 
 KINDS = {
     "plain": {},
@@ -80,15 +81,44 @@ def test_inference(kind, tokens, dtype):
 
 
 @pytest.mark.parametrize("amx", [False, True])
-def test_bfloat16_is_left_to_pytorch_on_a_processor_with_amx(amx, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: amx)
-    monkeypatch.setattr(_block._core, "isa", lambda: "avx512")
-    monkeypatch.setattr(_block, "_kernel_types", _block._kernel_types.__wrapped__)
-    block, _ = build("plain", torch.bfloat16)
-    with torch.no_grad(), profile() as profiler:
-        block(torch.ones(3, 6, dtype=torch.bfloat16))
-    products = [event.name for event in profiler.events()].count("aten::linear")
-    assert products == (2 if amx or sys.platform == "darwin" else 0)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_16_bits_are_left_to_pytorch_on_a_processor_with_amx(amx, dtype, monkeypatch):
+    monkeypatch.setattr(_kernels, "has_amx", lambda: amx)
+    monkeypatch.setattr(_kernels._core, "isa", lambda: "avx512")
+    monkeypatch.setattr(_kernels, "PRODUCT_TYPES", _kernels._product_types())
+    block, _ = build("plain", dtype)
+    with torch.no_grad():
+        ran = events(block, torch.ones(3, 6, dtype=dtype))
+    theirs = amx or sys.platform == "darwin"
+    assert (ran["aten::linear"], ran["ogive::ffn"]) == ((2, 0) if theirs else (0, 1))
+
+
+@each_kind
+def test_the_result_may_be_overwritten(kind):
+    block, textbook = build(kind)
+    x = torch.randn(1, 3, 6, dtype=torch.float64, requires_grad=True)
+    ours, theirs = (everything(lambda x, f=f: f(x).add_(1), block, x) for f in (block, textbook))
+    assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_an_exported_block_follows_autocast(mode):
+    block, _ = build("gated_biases", torch.float32)
+    x = torch.randn(9, 6, requires_grad=True)
+    exported = torch.export.export(block, (x.detach(),)).module()
+    with mode(), torch.autocast("cpu", torch.bfloat16):
+        found, expected = exported(x), block(x)
+    assert found.dtype == torch.bfloat16
+    assert_same(found, expected)
+    if found.requires_grad:
+        assert_same(*(torch.autograd.grad(y.sum(), x) for y in (found, expected)))
+
+
+def test_a_replaced_forward_of_the_class_is_called(monkeypatch):
+    block, textbook = build("plain")
+    monkeypatch.setattr(nn.Linear, "forward", lambda m, x: -F.linear(x, m.weight, m.bias))
+    x = torch.randn(9, 6, dtype=torch.float64)
+    assert_close(block(x), textbook(x))
 
 
 def test_the_activations_options_apply():

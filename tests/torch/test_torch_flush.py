@@ -38,6 +38,7 @@ def test_a_function_keeps_subnormals_unless_told():
     assert (ot.GELU(flush=True, dropout=0.5).eval()(x) == 0).tolist() == [True, False]
 
 
+@pytest.mark.usefixtures("any_size")
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize("ffn", [False, True])
 def test_a_patched_model(ffn, training):

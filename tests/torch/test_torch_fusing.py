@@ -10,25 +10,28 @@ import torch
 from torch import func, nn
 from torch.nn import functional as F
 from torch.nn.utils import prune
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
-from torch_forms import assert_close, runs_fused, saved_tensors, value_and_gradients
+from torch_forms import assert_close, held_values, products, saved_tensors, value_and_gradients
 
 import ogive.torch as ot
-from ogive.torch._patching.fuse import FUSES_WHEN_COMPILED
+
+pytestmark = pytest.mark.usefixtures("any_size")
 
 
 class Block(nn.Module):
-    """Its forward is `steps(self, x)`."""
+    """Has the parts for many blocks, and no forward."""
 
-    def __init__(self, steps):
+    def __init__(self):
         super().__init__()
-        self.steps = [steps]
         self.a, self.b, self.packed = nn.Linear(4, 6), nn.Linear(4, 6, False), nn.Linear(4, 12)
         self.act, self.norm, self.drop = nn.GELU("tanh"), nn.LayerNorm(6), nn.Dropout(0.5)
         self.down = nn.Linear(6, 4)
 
-    def forward(self, x):
-        return self.steps[0](self, x)
+
+def build(steps):
+    return type("Block", (Block,), {"forward": steps})()
 
 
 def plain(m, x):
@@ -54,16 +57,16 @@ def interleaved(m, x):
     return m.down(m.act(both[..., ::2]) * both[..., 1::2])
 
 
-def pair(steps):
+def pair(steps, dtype=torch.float64):
     """A patched block, the report, and an unpatched copy."""
-    block = Block(steps).double().eval()
+    block = build(steps).to(dtype).eval()
     original = copy.deepcopy(block)
     return block, ot.patch(block, ffn=True), original
 
 
 def outcome(model, call=None):
     torch.manual_seed(1)
-    x = torch.randn(2, 5, 4, dtype=torch.float64, requires_grad=True)
+    x = torch.randn(2, 5, 4, dtype=[*model.parameters()][-1].dtype, requires_grad=True)
     model.zero_grad()
     y = (model if call is None else call)(x * 3)
     y.sin().sum().backward()
@@ -72,36 +75,9 @@ def outcome(model, call=None):
     return y, inferred, x.grad, [parameter.grad for parameter in model.parameters()]
 
 
-FUSED = {
-    "plain": plain,
-    "gated": gated,
-    "gate_first": gate_first,
-    "gate_second": gate_second,
-    "interleaved": interleaved,
-    "functional": lambda m, x: m.down(F.silu(m.b(x), inplace=True).mul(m.a(x))),
-    "glu": lambda m, x: m.down(F.glu(m.packed(x))),
-    "ours": lambda m, x: m.down(ot.swiglu(m.a(x), m.b(x), limit=0.5)),
-    "dropout": lambda m, x: m.down(m.drop(m.act(m.a(x)))),
-    "residual": lambda m, x: x + 0.5 * plain(m, F.layer_norm(x, (4,))),
-    "branching": lambda m, x: plain(m, x if x.ndim == 3 else x[None]),
-}
-
-
-@pytest.mark.parametrize("steps", FUSED.values(), ids=FUSED)
-def test_a_fused_block_computes_what_it_did(steps):
-    block, report, original = pair(steps)
-    assert f"ogive fuses {report.fused['']}" in repr(block)
-    assert_close(outcome(block), outcome(original))
-    assert_close(outcome(block.train()), outcome(original.train()))
-    x = torch.randn(2, 5, 4)
-    assert runs_fused(block.eval().float(), x) == 1
-    with torch.no_grad():
-        assert_close(block(x), original.eval()(x.double()).float(), 1e-6)
-
-
 def kept(m, x):
-    m.hidden = m.act(m.a(x))
-    return m.down(m.hidden)
+    hidden = m.hidden = m.act(m.a(x))
+    return m.down(hidden)
 
 
 def overwritten(m, x):
@@ -113,28 +89,95 @@ def overwritten(m, x):
 
 def reused(m, x):
     hidden = m.act(m.a(x))
-    return m.down(hidden) + hidden.sum()
+    return m.down(hidden) + hidden.mean()
 
 
-UNFAMILIAR = {
-    "normalised": (lambda m, x: m.down(m.norm(m.act(m.a(x)))), "goes to norm"),
-    "scaled": (lambda m, x: m.down(m.act(m.a(x)) * 2), "goes to mul"),
-    "summed": (lambda m, x: m.down(m.act(m.a(x)) + m.b(x)), "goes to add"),
-    "two_inputs": (lambda m, x: m.down(m.act(m.a(x)) * m.b(-x)), "goes to mul"),
-    "two_activations": (lambda m, x: m.down(m.act(m.a(x)) * m.act(m.b(x))), "goes to mul"),
-    "kept": (kept, "keeps the hidden tensor"),
-    "overwritten": (overwritten, "other work between"),
-    "reused": (reused, "goes to sum"),
+def functional(m, x):
+    return m.down(F.silu(m.b(x), inplace=True).mul(m.a(x)))
+
+
+def stock(m, x):
+    return m.down(F.gelu(m.a(x), approximate="tanh"))
+
+
+def glu(m, x):
+    return m.down(F.glu(m.packed(x)))
+
+
+def up_first(m, x):
+    return m.down(m.a(x) * m.act(m.b(x)))
+
+
+def dropout(m, x):
+    return m.down(m.drop(m.act(m.a(x))))
+
+
+def residual(m, x):
+    return x + 0.5 * m.down(m.act(m.a(F.layer_norm(x if x.ndim == 3 else x[None], (4,)))))
+
+
+PLAIN = "down(gelu_tanh(a(x)))"
+FORMULAS = {
+    **dict.fromkeys([plain, kept, overwritten, reused, stock, dropout, residual], PLAIN),
+    gated: "down(gelu_tanh(a(x)) * b(x))",
+    gate_first: "down(gelu_tanh(packed(x), layout='gate_first'))",
+    gate_second: "down(gelu_tanh(packed(x), layout='gate_second'))",
+    interleaved: "down(gelu_tanh(packed(x), layout='interleaved'))",
+    functional: "down(silu(b(x)) * a(x))",
+    glu: "down(sigmoid(packed(x), layout='gate_second'))",
+    up_first: "down(gelu_tanh(b(x)) * a(x))",
 }
 
 
-@pytest.mark.parametrize(("steps", "reason"), UNFAMILIAR.values(), ids=UNFAMILIAR)
-def test_an_unfamiliar_forward_keeps_its_swapped_activation(steps, reason):
+@pytest.mark.parametrize("steps", FORMULAS)
+def test_a_fused_block_computes_what_it_did(steps):
     block, report, original = pair(steps)
-    assert (list(report.swapped), report.fused) == (["act"], {})
-    assert reason in report.unfused[""]
-    assert not hasattr(block, "hidden")
+    assert report.fused == {"": FORMULAS[steps]}
     assert_close(outcome(block), outcome(original))
+    assert_close(outcome(block.train()), outcome(original.train()))
+    x = torch.randn(2, 5, 4)
+    assert products(block.eval().float(), x) == len(report.linear_left) > 1
+    with torch.no_grad():
+        assert_close(block(x), original.eval()(x.double()).float(), 1e-6)
+
+
+def normalised(m, x):
+    return m.down(m.norm(m.act(m.a(x))))
+
+
+def test_a_block_with_a_norm_inside_keeps_its_swapped_activation():
+    block, report, original = pair(normalised)
+    assert (list(report.swapped), report.fused) == (["act"], {})
+    assert report.unfused == {"": "its hidden tensor goes to norm"}
+    assert_close(outcome(block), outcome(original))
+
+
+def test_a_wrong_guess_is_harmless():
+    block, report, original = pair(lambda m, x: m.down(m.act(m.a(x)) * 2 + m.b(-x)), torch.float32)
+    assert list(report.linear) == ["a", "b", "down"]
+    assert_close(outcome(block), outcome(original), 1e-5)
+
+
+def test_a_block_with_no_source_is_known_by_its_sizes():
+    scope = {}
+    exec("def forward(self, x): return self.down(self.act(self.up(x)))", scope)
+    block = type("Typed", (nn.Module,), {"forward": scope["forward"]})()
+    block.down, block.up, block.act = nn.Linear(6, 4), nn.Linear(4, 6), nn.GELU()
+    assert ot.patch(block, ffn=True).fused == {"": "down(gelu(up(x)))"}
+
+
+def test_attention_is_not_listed_as_a_block():
+    class Mixer(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.qkv, self.gate, self.proj = nn.Linear(4, 12), nn.Linear(4, 4), nn.Linear(4, 4)
+
+        def forward(self, x):
+            mixed = F.scaled_dot_product_attention(*self.qkv(x).chunk(3, -1))
+            return self.proj(mixed * self.gate(x).sigmoid())
+
+    report = ot.patch(Mixer(), ffn=True)
+    assert report.fused == report.unfused == report.linear == {}
 
 
 class LowRank(nn.Module):
@@ -167,29 +210,28 @@ def quantise(m):
 
 
 CHANGES = {
-    "low_rank": (lambda m: setattr(m, "a", LowRank(m.a)), "a is a LowRank"),
-    "subclass": (lambda m: setattr(m.down, "__class__", Doubled), "down is a Doubled"),
-    "quantised": (quantise, "a has a quantised"),
-    "hook": (lambda m: m.b.register_forward_hook(lambda _, __, y: -y), "b has hooks"),
-    "pre_hook": (lambda m: m.down.register_forward_pre_hook(lambda _, x: -x[0]), "down has hooks"),
-    "hooked_activation": (lambda m: m.act.register_forward_hook(lambda *a: -a[2]), "act has hooks"),
-    "own_forward": (lambda m: setattr(m.a, "forward", m.b.forward), "a has hooks"),
-    "pruned": (lambda m: prune.l1_unstructured(m.a, "weight", 0.5), "more than a weight"),
-    "pruned_bias": (lambda m: prune.l1_unstructured(m.a, "bias", 0.5), "more than a weight"),
-    "weight_norm": (lambda m: nn.utils.parametrizations.weight_norm(m.b), "more than a weight"),
+    "low_rank": (lambda m: setattr(m, "a", LowRank(m.a)), "LowRank, which wraps other layers"),
+    "subclass": (lambda m: setattr(m.down, "__class__", Doubled), "down has a forward of its own"),
+    "quantised": (quantise, "a has no matrix of floats"),
+    "own_forward": (lambda m: setattr(m.a, "forward", m.b.forward), "has been replaced"),
+    "pruned": (lambda m: prune.l1_unstructured(m.a, "weight", 0.5), "a computes its weight"),
+    "pruned_bias": (lambda m: prune.l1_unstructured(m.a, "bias", 0.5), "a computes its weight"),
+    "weight_norm": (lambda m: nn.utils.parametrizations.weight_norm(m.b), "b computes its weight"),
+    "hook": (lambda m: m.b.register_forward_hook(lambda _, __, y: -y), None),
+    "pre_hook": (lambda m: m.down.register_forward_pre_hook(lambda _, x: -x[0]), None),
+    "hooked_activation": (lambda m: m.act.register_forward_hook(lambda *a: -a[2]), None),
 }
 
 
 @pytest.mark.parametrize(("change", "reason"), CHANGES.values(), ids=CHANGES)
 def test_a_changed_layer_is_always_called(change, reason):
-    block, _, original = pair(gated)
+    block, _, original = pair(gated, torch.float32)
     change(block)
     change(original)
-    assert_close(outcome(block), outcome(original))
+    assert_close(outcome(block), outcome(original), 1e-5)
     report = ot.patch(block, ffn=True)
-    assert (list(report.swapped), report.fused) == (["act"], {})
-    assert reason in report.unfused[""]
-    assert_close(outcome(block), outcome(original))
+    assert reason in report.unfused[""] if reason else report.fused
+    assert_close(outcome(block), outcome(original), 1e-5)
 
 
 EDITS = {
@@ -200,33 +242,23 @@ EDITS = {
     "new_activation": lambda m: setattr(m, "act", nn.Softplus()),
     "new_form": lambda m: setattr(m.act, "approximate", "none"),
     "loaded": lambda m: m.load_state_dict({k: -v for k, v in m.state_dict().items()}, assign=True),
-    "new_steps": lambda m: setattr(m, "steps", [UNFAMILIAR["normalised"][0]]),
-    "keeps_hidden": lambda m: setattr(m, "steps", [kept]),
 }
 
 
 @pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
 def test_later_edits_take_effect(edit):
-    block, _, original = pair(gated)
+    block, _, original = pair(gated, torch.float32)
     outcome(block)
     edit(block)
     edit(original)
-    assert_close(outcome(block), outcome(original))
-    assert_close(getattr(block, "hidden", None), getattr(original, "hidden", None))
-
-
-def test_an_input_overwritten_on_a_new_path_is_an_error():
-    block = pair(plain)[0]
-    block.steps = [overwritten]
-    with torch.no_grad(), pytest.raises(RuntimeError, match="overwritten between"):
-        block(torch.ones(4, dtype=torch.float64))
+    assert_close(outcome(block), outcome(original), 1e-5)
 
 
 def test_a_model_on_meta_can_be_patched_and_then_loaded():
     with torch.device("meta"):
-        block = Block(gated)
+        block = build(gated)
     assert ot.patch(block, ffn=True).fused
-    original = Block(gated).double()
+    original = build(gated).double()
     block.load_state_dict(copy.deepcopy(original).state_dict(), assign=True)
     assert_close(outcome(block), outcome(original))
 
@@ -238,11 +270,33 @@ def test_a_global_hook_sees_every_layer():
     assert seen == [block.a, block.act, block.down, block]
 
 
-@pytest.mark.parametrize(("steps", "hidden"), [(plain, 6), (gated, 12), (gate_first, 12)])
-def test_training_saves_only_the_input_and_the_pre_activations(steps, hidden):
-    block, x = pair(steps)[0], torch.randn(50, 4, dtype=torch.float64, requires_grad=True)
-    saved = {t.data_ptr(): t.shape[1] for t in saved_tensors(block, x) if len(t) == 50}
-    assert sum(saved.values()) == 4 + hidden
+@pytest.mark.parametrize(
+    ("steps", "hidden"), [(plain, 6), (stock, 6), (gated, 12), (gate_first, 12)]
+)
+def test_training_keeps_only_the_pre_activations(steps, hidden):
+    block, _, original = pair(steps)
+    x = torch.randn(50, 4, dtype=torch.float64, requires_grad=True)
+    assert held_values(block, x) == 50 * hidden
+    assert held_values(original, x) == 50 * 2 * hidden
+
+
+def test_a_users_hooks_are_not_given_the_hidden_tensor():
+    block, _, original = pair(plain)
+    x = torch.randn(50, 4, dtype=torch.float64, requires_grad=True)
+    assert [t.shape[1] for t in saved_tensors(block, x) if len(t) == 50] == [4, 6]
+    with torch.autograd.graph.save_on_cpu():
+        assert_close(outcome(block), outcome(original))
+
+
+@pytest.mark.parametrize("steps", [plain, gated])
+def test_second_derivatives_through_a_recomputed_tensor(steps):
+    block, x = pair(steps)[0], torch.randn(3, 4, dtype=torch.float64, requires_grad=True)
+    names = [name for name, _ in block.named_parameters()]
+
+    def call(x, *parameters):
+        return func.functional_call(block, dict(zip(names, parameters, strict=True)), x)
+
+    assert torch.autograd.gradgradcheck(call, (x, *block.parameters()), fast_mode=True)
 
 
 WRAPPERS = {
@@ -251,7 +305,7 @@ WRAPPERS = {
     "grad": lambda f: func.grad(lambda x: f(x).square().sum()),
     "checkpoint": lambda f: lambda x: checkpoint(f, x, use_reentrant=False),
     "compile": lambda f: torch.compile(f, fullgraph=True, dynamic=True, backend="aot_eager"),
-    "export": lambda f: torch.export.export(f, (torch.ones(2, 5, 4).double(),)).module(),
+    "export": lambda f: torch.export.export(f, (torch.ones(2, 5, 4),)).module(),
     "fx": torch.fx.symbolic_trace,
 }
 
@@ -260,46 +314,27 @@ WRAPPERS = {
 @pytest.mark.parametrize("steps", [plain, gate_first])
 @pytest.mark.parametrize("wrap", WRAPPERS.values(), ids=WRAPPERS)
 def test_transforms(steps, wrap):
-    block, _, original = pair(steps)
-    assert_close(outcome(block, wrap(block)), outcome(original, wrap(original)), 1e-10)
+    block, _, original = pair(steps, torch.float32)
+    assert_close(outcome(block, wrap(block)), outcome(original, wrap(original)), 1e-5)
 
 
 @pytest.mark.usefixtures("fresh_compiler")
-@pytest.mark.parametrize("steps", FUSED.values(), ids=FUSED)
-def test_compiled_inference_stays_fused(steps):
-    (block, _, original), graphs = pair(steps), []
+def test_compiled_inference_runs_our_kernels_and_training_the_compilers():
+    (block, _, original), graphs = pair(gated, torch.float32), []
     compiled = torch.compile(block, fullgraph=True, backend=lambda g, _: graphs.append(g) or g)
-    assert_close(outcome(compiled), outcome(original))
-    training, inference = (graph.code.count("ogive.feed_forward") for graph in graphs)
-    assert (training, inference) == (0, FUSES_WHEN_COMPILED)
-
-
-def interrupted(m, x):
-    gate = m.act(m.a(x))
-    torch._dynamo.graph_break()
-    return m.down(gate * m.b(x))
-
-
-@pytest.mark.usefixtures("fresh_compiler")
-@pytest.mark.parametrize("steps", [interrupted, kept, reused])
-def test_compiling_a_forward_that_has_changed(steps):
-    block, _, original = pair(gated)
-    compiled = torch.compile(block, backend="aot_eager")
-    outcome(compiled)
-    block.steps = original.steps = [steps]
-    assert_close(outcome(compiled), outcome(original))
-    assert_close(getattr(block, "hidden", None), getattr(original, "hidden", None))
+    assert_close(outcome(compiled), outcome(original), 1e-5)
+    assert [graph.code.count("ops.ogive.") for graph in graphs] == [0, 4]
 
 
 @pytest.mark.usefixtures("fresh_compiler")
 @pytest.mark.parametrize("edit", ["new_parameter", "new_activation", "new_form"])
 def test_edits_after_compiling_take_effect(edit):
-    block, _, original = pair(gated)
+    block, _, original = pair(gated, torch.float32)
     compiled = torch.compile(block, fullgraph=True, backend="eager")
     outcome(compiled)
     EDITS[edit](block)
     EDITS[edit](original)
-    assert_close(outcome(compiled), outcome(original))
+    assert_close(outcome(compiled), outcome(original), 1e-5)
 
 
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad])
@@ -312,14 +347,25 @@ def test_autocast(mode):
     assert_close(y.double(), original(x.double()), 2 * torch.finfo(y.dtype).eps)
 
 
-@pytest.mark.usefixtures("real_thresholds")
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
-def test_inference_that_would_be_slower_fused_is_not(dtype):
-    model = nn.Sequential(nn.Linear(64, 256), nn.GELU(), nn.Linear(256, 64)).to(dtype)
-    ot.patch(model, ffn=True)
-    x = torch.randn(1024, 64, dtype=dtype)
-    assert runs_fused(model, x[:1]) == 0
-    assert runs_fused(model, x) == 1
+def test_a_default_device_leaves_our_kernels_on():
+    block, x = pair(plain, torch.float32)[0], torch.randn(3, 4)
+    with torch.device("cpu"):
+        assert products(block, x) == 2
+
+
+@pytest.mark.parametrize("base", [TorchFunctionMode, TorchDispatchMode])
+def test_a_mode_sees_what_it_would_in_the_unpatched_model(base):
+    def note(self, function, _, args=(), kwargs=None):
+        seen[-1].append(str(function))
+        return function(*args, **(kwargs or {}))
+
+    name = "__torch_function__" if base is TorchFunctionMode else "__torch_dispatch__"
+    (block, _, original), x, seen = pair(gated, torch.float32), torch.randn(3, 4), []
+    for model in (block, original):
+        seen.append([])
+        with torch.no_grad(), type("Noting", (base,), {name: note})():
+            model(x)
+    assert seen[0] == seen[1]
 
 
 def test_threads_may_share_a_model():
@@ -328,29 +374,25 @@ def test_threads_may_share_a_model():
         assert_close(torch.stack(list(pool.map(block, inputs))), block(inputs))
 
 
-def test_a_call_leaves_nothing_for_the_garbage_collector():
-    block, x = pair(gate_first)[0], torch.randn(9, 4, dtype=torch.float64)
-    reference = weakref.ref(x)
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.enable_grad])
+def test_a_call_leaves_nothing_for_the_garbage_collector(mode):
+    block, x = pair(gate_first, torch.float32)[0], torch.randn(9, 4)
+    references = [weakref.ref(each) for each in (x.untyped_storage(), block, block.down)]
     gc.disable()
     try:
-        with torch.no_grad():
+        with mode():
             block(x)
-        del x
-        assert reference() is None
+        del x, block
+        assert [reference() for reference in references] == [None] * 3
     finally:
         gc.enable()
-
-
-def test_a_wrong_input_names_both_shapes():
-    with pytest.raises(ValueError, match=r"\(3, 5\).*\(6, 4\)"):
-        pair(plain)[0](torch.ones(3, 5))
 
 
 def test_a_deep_sequence_is_fused_block_by_block():
     layers = [m for _ in range(4) for m in (nn.Linear(4, 4), nn.SiLU(inplace=True))]
     model, x = nn.Sequential(*layers), torch.randn(3, 4, requires_grad=True)
     expected = value_and_gradients(model, [x])
-    ot.patch(model, ffn=True)
-    assert runs_fused(model, x) == 2
+    assert ot.patch(model, ffn=True).fused == {"": "2(silu(0(x))) and 6(silu(4(x)))"}
+    assert products(model, x) == 4
     assert_close(value_and_gradients(model, [x]), expected, 1e-6)
     assert_close(model[:3](x), layers[2](F.silu(layers[0](x))), 1e-6)

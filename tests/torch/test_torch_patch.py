@@ -9,9 +9,11 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
-from torch_forms import TEXTBOOK, assert_close, assert_same, value_and_gradients
+from torch_forms import TEXTBOOK, assert_close, assert_same, events, value_and_gradients
 
 import ogive.torch as ot
+
+pytestmark = pytest.mark.usefixtures("any_size")
 
 
 class Nonlinearity(nn.Module):
@@ -58,6 +60,9 @@ def test_an_activation_is_known_by_what_it_computes(activation, name):
     assert "flush=True" in repr(model[1])
     assert f"(1): ogive.{name}" in re.sub(", flush=True|flush=True(, )?", "", repr(model))
     assert_close(value_and_gradients(model, [x]), expected)
+    with torch.no_grad():
+        assert events(model, x)["ogive::activation"] == 1
+        assert_close(model(x), expected[0])
 
 
 class CountingGELU(nn.Module):
@@ -102,14 +107,19 @@ class _StraightThrough(torch.autograd.Function):
         return grad
 
 
+SETTINGS = {"scale": 1}
 UNCERTAIN = {
     "clipped": (lambda: Nonlinearity(lambda x: F.gelu(x).clamp(max=1e35)), "it uses clamp"),
     "scaled": (lambda: Nonlinearity(lambda x: 1.00001 * F.gelu(x)), "none of the activations"),
-    "by_shape": (lambda: Nonlinearity(lambda x: F.gelu(x) if x.ndim < 3 else x), "branches"),
+    "by_shape": (lambda: Nonlinearity(lambda x: F.gelu(x) if x.ndim < 3 else x), "it uses ndim"),
+    "by_value": (lambda: Nonlinearity(lambda x: F.gelu(x) * (x < 1e35)), "it uses lt"),
+    "by_mode": (lambda: Nonlinearity(lambda x: F.gelu(x) * torch.is_grad_enabled()), "is_grad"),
+    "by_setting": (lambda: Nonlinearity(lambda x: SETTINGS["scale"] * F.gelu(x)), "could change"),
+    "printing": (lambda: Nonlinearity(lambda x: print(end="") or F.gelu(x)), "it uses print"),
     "casting": (lambda: Nonlinearity(lambda x: F.gelu(x.float()).double()), "it uses float"),
     "own_gradient": (lambda: Nonlinearity(_StraightThrough.apply), "none of the activations"),
     "counting": (CountingGELU, "keeps a record"),
-    "recording": (RecordingGELU, "keeps a record"),
+    "recording": (RecordingGELU, "seen, a list, which could change"),
     "two_faced": (TwoFacedGELU, "between training and evaluation"),
     "learned": (LearnedSwish, "has parameters"),
     "hardswish": (nn.Hardswish, "it uses hardswish"),
@@ -154,27 +164,69 @@ def test_functions_held_as_attributes_are_swapped_and_restored(capsys):
     assert capsys.readouterr().out == ""
     assert list(report.swapped) == ["act", "other"]
     assert report.left == {"": "Functions: it calls mish inside its forward"}
-    assert "(other): ogive.GELU(approximate='tanh', flush=True)" in repr(model)
-    assert_close(model(x), expected)
+    assert repr(model.other) == "ogive.GELU(approximate='tanh', flush=True)"
+    assert (model.act, model.act.__name__, list(model.children())) == (F.silu, "silu", [])
+    for each in (model, copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert events(each, x)["ogive::activation"] == 2
+        assert_close(each(x), expected)
+    assert_same(model.other(x, approximate="none"), F.gelu(x))
     ot.unpatch(model)
-    assert (model.act, repr(model)) == (F.silu, printed)
+    assert model.act is F.silu
+    assert repr(model) == printed
 
 
-def test_a_swapped_function_can_be_set_again():
+def test_a_function_is_left_if_the_model_asks_which_it_is():
+    class Asking(Functions):
+        def forward(self, x):
+            return self.act(x) if self.act is F.silu else x
+
+    model = Asking()
+    assert "asks which function" in ot.patch(model).left["act"]
+    assert model.act is F.silu
+
+
+@pytest.mark.parametrize("tanh", [nn.Tanh(), torch.tanh], ids=["module", "function"])
+def test_a_swapped_function_can_be_set_again(tanh):
     model = Functions()
     ot.patch(model)
-    model.act = nn.Tanh()
+    model.act = tanh
     x = samples()
     assert_close(model(x), F.mish(x.tanh() + F.gelu(x, approximate="tanh")))
 
 
 def test_only_that_instance_changes():
-    shared = nn.GELU()
-    patched, other = around(shared), around(shared)
-    ot.patch(patched, ffn=True)
-    assert other[1] is shared
-    assert type(other) is nn.Sequential
+    patched, other = around(nn.GELU()), around(nn.GELU())
+    ot.patch(patched, ffn=True, linear=True)
+    assert type(other[0]) is nn.Linear
     assert "ogive" not in repr(other) + repr(around(nn.GELU()))
+
+
+def test_the_model_keeps_its_very_modules_and_their_state():
+    model = around(nn.GELU())
+    before = [(module, dict(vars(module))) for module in model.modules()]
+    ot.patch(model, ffn=True, linear=True)
+    assert [(module, vars(module)) for module in model.modules()] == before
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tools_that_look_layers_up_by_class_find_them():
+    model = around(nn.GELU()).float()
+    ot.patch(model, linear=True)
+    assert {nn.Linear: "found"}[type(model[0])] == "found"
+    quantized = torch.ao.quantization.quantize_dynamic(model, {nn.Linear})
+    assert "DynamicQuantizedLinear" in repr(quantized)
+
+
+def test_unpatching_beneath_a_parametrization():
+    model, x = around(nn.GELU()), samples()
+    ot.patch(model, linear=True)
+    nn.utils.parametrizations.weight_norm(model[0])
+    expected = model(x)
+    ot.unpatch(model)
+    assert "ogive" not in repr(model)
+    assert_close(model(x), expected)
+    nn.utils.parametrize.remove_parametrizations(model[0], "weight")
+    assert type(model[0]) is nn.Linear
 
 
 def test_a_shared_activation_stays_shared():
@@ -230,7 +282,7 @@ def test_the_latest_options_hold():
     assert "fast=True" in repr(model)
     ot.patch(model)
     assert "fast" not in repr(model)
-    assert "fuses" not in repr(model)
+    assert "ogive.Linear" not in repr(model)
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
@@ -276,6 +328,7 @@ def test_the_default_type_does_not_matter():
 
 def test_the_report_groups_layers():
     model = nn.Sequential(*(around(nn.GELU()) for _ in range(3)), around(nn.Hardswish()))
+    model[:2].float()
     assert str(ot.patch(model, ffn=True)).splitlines() == [
         "Activations swapped: 3",
         "  {0..2}.1: GELU -> ogive.GELU(approximate='none', flush=True)",
@@ -285,6 +338,10 @@ def test_the_report_groups_layers():
         "  {0..2}: 2(gelu(0(x)))",
         "Feed-forward blocks left: 1",
         "  3: its hidden tensor goes to hardswish",
+        "Linear layers on Ogive's kernel: 4",
+        "  {0,1}.{0,2}: float32",
+        "Linear layers left: 2",
+        "  2.{0,2}: the kernel is no faster than PyTorch's for torch.float64 on this processor",
     ]
 
 
@@ -321,8 +378,10 @@ def test_an_encoder_layer_runs_the_swapped_activation_in_inference():
     with torch.no_grad(), torch.profiler.profile() as profiler:
         layer(torch.randn(2, 3, 8))
     assert not [e.name for e in profiler.events() if "gelu" in e.name or "encoder" in e.name]
+    assert "ogive::activation" in [e.name for e in profiler.events()]
     ot.unpatch(layer)
     assert vars(layer) == before
+    assert type(layer) is nn.TransformerEncoderLayer
 
 
 @pytest.mark.parametrize(
@@ -331,6 +390,7 @@ def test_an_encoder_layer_runs_the_swapped_activation_in_inference():
         (lambda: ot.patch(nn.GELU), "must be an nn.Module, not type"),
         (lambda: ot.unpatch({}), "must be an nn.Module, not dict"),
         (lambda: ot.patch(nn.GELU(), ffn="yes"), "ffn must be True or False"),
+        (lambda: ot.patch(nn.GELU(), linear=1), "linear must be True or False"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(call, message):

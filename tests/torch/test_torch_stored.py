@@ -1,9 +1,11 @@
-"""What users stored with the first release still opens. The file is never written again."""
+"""What users stored with the first release still opens. The files are never written again."""
 
 from pathlib import Path
 
 import torch
 from torch import nn
+from torch.nn import functional as F
+from torch_forms import events, products
 
 import ogive.torch as ot
 
@@ -15,10 +17,31 @@ def test_pickled_modules():
     for name, (module, y) in stored["modules"].items():
         torch.testing.assert_close(module(stored["x"]), y, msg=name)
     patched, y = stored["modules"]["patched"]
-    assert "ogive fuses" in repr(patched)
+    assert products(patched, stored["x"]) == 2
     ot.unpatch(patched)
     assert type(patched[1]) is nn.GELU
     torch.testing.assert_close(patched(stored["x"]), y)
+
+
+def test_patched_models():
+    stored = torch.load(STORED.with_name("stored-0.1-patched.pt"), weights_only=False)
+    x, (layer, _), (swapped, _) = stored["x"], stored["layer"], stored["activations"]
+    for model, y in (stored["layer"], stored["activations"]):
+        with torch.no_grad():
+            assert events(model, x)["ogive::activation"] == 1
+        torch.testing.assert_close(model(x), y)
+        ot.unpatch(model)
+        torch.testing.assert_close(model(x), y)
+        assert not [name for m in model.modules() for name in vars(m) if "ogive" in name]
+    assert layer.activation is F.gelu
+    assert (layer.activation_relu_or_gelu, type(swapped[1])) == (2, nn.SiLU)
+
+
+def test_an_exported_program():
+    stored = torch.load(STORED.with_name("stored-0.1-patched.pt"), weights_only=False)
+    program = torch.export.load(STORED.with_name("stored-0.1.pt2"))
+    assert "ogive.feed_forward" in program.graph_module.code
+    torch.testing.assert_close(program.module()(stored["x"]), stored["exported"])
 
 
 def test_state_dicts():

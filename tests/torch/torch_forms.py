@@ -1,14 +1,15 @@
 """Each form that ogive.torch offers, beside the same thing written in PyTorch's operators."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
 import pytest
 import torch
 from torch.nn import functional as F
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import ogive.torch as ot
+from ogive.cli.bench_torch import megabytes
 
 TEXTBOOK = {
     "gelu": lambda x: x * (1 + torch.erf(x / 2**0.5)) / 2,
@@ -105,20 +106,21 @@ def saved_tensors(function, *inputs):
     return saved
 
 
-class Operators(TorchDispatchMode):
-    """Lists the operators that run."""
-
-    def __init__(self):
-        super().__init__()
-        self.names = []
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        self.names.append(function.name())
-        return function(*args, **(kwargs or {}))
+def events(function, *inputs, **keywords):
+    """How often each of our kernels and PyTorch's operators runs in a call."""
+    with torch.profiler.profile() as profiler:
+        function(*inputs, **keywords)
+    return Counter(event.name for event in profiler.events())
 
 
-def runs_fused(model, *inputs, **keywords):
-    """How many blocks run as one operator in an inference call."""
-    with torch.no_grad(), Operators() as operators:
-        model(*inputs, **keywords)
-    return operators.names.count("ogive::feed_forward")
+def products(function, *inputs, **keywords):
+    """How many matrix products run on our kernel in an inference call."""
+    with torch.no_grad():
+        return events(function, *inputs, **keywords)["ogive::matmul"]
+
+
+def held_values(function, x):
+    """How many values' worth of memory a call's result keeps alive, itself aside."""
+    y = function(x)
+    held, _ = megabytes(lambda: function(x))
+    return round(held * 1e6 / x.itemsize) - y.numel()

@@ -57,7 +57,9 @@ _JOBS = {
     ),
 }
 
-# Each takes minutes to compile three times.
+_PATCHES = {"patch": {}, "ffn=True": {"ffn": True}, "linear=True": {"ffn": True, "linear": True}}
+
+# Each takes minutes to compile four times.
 _COMPILED = (("BERT-base, 128 tokens", 2), ("GPT-2, 128 tokens", 2))
 _TRAINED = (*_COMPILED, ("ViT-base, one image", 2), ("Whisper-tiny, 30 s of audio", 2))
 _MODES = {
@@ -68,14 +70,14 @@ _MODES = {
 
 
 def _variants(job: Job) -> dict[str, nn.Module]:
-    """The model as it is, and patched in both ways. All three share their weights."""
+    """The model as it is, and patched in each way. All share their weights."""
     loader = getattr(transformers, job.loader)
     model = loader.from_pretrained(job.checkpoint, dtype=job.dtype).requires_grad_(False)
     model.config.use_cache = False
     variants = {"unpatched": model}
-    for name, ffn in (("patch", False), ("ffn=True", True)):
+    for name, options in _PATCHES.items():
         variants[name] = copy.deepcopy(model, {id(p): p for p in model.parameters()})
-        ot.patch(variants[name], ffn=ffn)
+        ot.patch(variants[name], **options)
     return variants
 
 
@@ -171,7 +173,7 @@ def models(settings: Settings) -> None:
     for mode, (title, _) in _MODES.items():
         print_table(
             f"{title}, with {versions}",
-            ["Model, input, threads", "Unpatched ms", "x with patch", "x with ffn=True"],
+            ["Model, input, threads", "Unpatched ms", *(f"x with {name}" for name in _PATCHES)],
             _model_rows(settings, mode),
         )
     if tokens is not None:

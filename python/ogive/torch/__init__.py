@@ -24,6 +24,7 @@ from ogive.torch._functional import (
     swish,
     tanh,
 )
+from ogive.torch._linear import linear
 from ogive.torch._modules import (
     ELU,
     GELU,
@@ -78,6 +79,7 @@ __all__ = [
     "glu",
     "identity",
     "leaky_relu",
+    "linear",
     "mish",
     "patch",
     "prelu",

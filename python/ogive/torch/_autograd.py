@@ -1,20 +1,18 @@
 """Differentiation of the element-wise operators, in both modes and to any order.
 
-The functions here are single-level ones, as PyTorch's own derivative formulas are: torch.func
-meets them once for each transform, inside the operator. `torch.library.register_autograd` has no
-forward mode and would give zero tangents, and Dynamo does not trace an `autograd.Function` that has
-one, so neither would do.
+The operators apply these functions at a single level, as PyTorch's own derivative formulas are:
+torch.func meets them once for each transform. `torch.library.register_autograd` has no forward mode
+and would give zero tangents, and Dynamo does not trace an `autograd.Function` that has one.
 """
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
-from torch.autograd.function import _SingleLevelFunction
 
-from ogive.torch import _chain, _kernels
+from ogive.torch import _chain, _kernels, _private
 from ogive.torch._form import Form, Operands
 
 
@@ -36,21 +34,18 @@ def gradients(
         return _kernels.backward(grad, operands, seed, form, sums, spare)
     if (
         differentiable
-        or _kernels.is_transformed()
-        or torch._C._functorch.is_legacy_batchedtensor(grad)
-        or not _kernels.has_kernels(grad.device.type)
+        or _private.is_transformed()
+        or (not torch.compiler.is_dynamo_compiling() and _private.is_old_batched(grad))
+        or not _kernels.has_kernels(grad.device)
     ):
         return _chain.gradients(grad, operands, seed, form)
-    found = iter(torch.ops.ogive.backward(grad, *operands, seed, *form, sums))
+    *options, _precise, _flush_tail = form
+    found = iter(torch.ops.ogive.backward(grad, *operands, seed, *options, sums))
     wanted = operands if sums else Operands(operands.x, operands.up)
     return [None if t is None else next(found) for t in wanted]
 
 
-class _Function(_SingleLevelFunction):
-    apply: ClassVar[Callable[..., Tensor]]
-
-
-class Activate(_Function):
+class Activate(_private.Function):
     """Records `compute(operands, seed, form)`. It saves the operands and nothing else."""
 
     @staticmethod
@@ -72,27 +67,12 @@ class Activate(_Function):
     def jvp(ctx: Any, *tangents: Any) -> Tensor:
         seed, *operands = ctx.saved_tensors
         # Forward mode is off in here, which would hide these steps from a jvp outside this one.
-        with forward_ad._set_fwd_grad_enabled(True):
+        with _private.set_forward_mode(True):
             primals = Operands(*map(_primal, operands))
             return _chain.tangent(Operands(*tangents[3:]), primals, seed, ctx.form)
 
 
-class Overwrite(_Function):
-    """Like `Activate`, but it writes to `target`, of which the operand x is a copy."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, target: Tensor, form: Form, seed: Tensor | None, *operands: Any
-    ) -> Tensor:
-        ctx.form = form
-        ctx.save_for_backward(seed, *operands)
-        ctx.mark_dirty(target)
-        return _kernels.forward(Operands(*operands), seed, form, target)
-
-    backward = staticmethod(Activate.backward)
-
-
-class Differentiate(_Function):
+class Differentiate(_private.Function):
     """Records `compute()`, a derivative of an activation, whose own derivative is the next."""
 
     @staticmethod
@@ -112,5 +92,5 @@ class Differentiate(_Function):
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
         (x,) = ctx.saved_tensors
-        with forward_ad._set_fwd_grad_enabled(True):
+        with _private.set_forward_mode(True):
             return tangents[2] * torch.ops.ogive.derivative(_primal(x), None, *ctx.following)

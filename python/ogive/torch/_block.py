@@ -4,8 +4,6 @@ Inference on the CPU is one kernel. Everything else uses PyTorch's matrix produc
 element-wise kernels.
 """
 
-import functools
-import sys
 from typing import Any, NamedTuple
 
 import torch
@@ -13,8 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
-from ogive import _core
-from ogive.torch import _autograd, _kernels, _operators, _route
+from ogive.torch import _autograd, _kernels, _operators, _private, _route
 from ogive.torch._form import Form, Operands
 
 
@@ -29,47 +26,14 @@ class Weights(NamedTuple):
     down_bias: Tensor | None
 
 
-@functools.cache
-def _kernel_types() -> tuple[torch.dtype, ...]:
-    """The types in which the inference kernel is faster than this machine's matrix products."""
-    isa = _core.isa()
-    if isa == "scalar" or sys.platform == "darwin":  # Accelerate has a matrix unit to itself
-        return ()
-    # AMX and Arm's BFMMLA multiply whole tiles of bfloat16, which the kernel does not.
-    if isa == "neon" or torch.cpu._is_amx_tile_supported():
-        return (torch.float32,)
-    return (torch.float32, torch.bfloat16)
-
-
-def has_kernel(x: Tensor) -> bool:
-    """Whether inference on such an input is one kernel."""
-    return x.is_cpu and x.dtype in _kernel_types()
-
-
 def _suits_kernel(x: Tensor, weights: Weights, form: Form) -> bool:
-    return (
-        has_kernel(x)
-        and not form.is_random()
-        and all(tensor is None or tensor.dtype == x.dtype for tensor in weights)
-    )
-
-
-def _new_output(x: Tensor, weights: Weights) -> Tensor:
-    return x.new_empty((*x.shape[:-1], weights.down.shape[0]))
-
-
-def _infer(x: Tensor, weights: Weights, form: Form) -> Tensor:
-    y = _new_output(x, weights)
-    tokens = x.shape[:-1].numel()
-    rows = x.reshape(tokens, x.shape[-1])
-    _kernels.native.feed_forward(form, rows, weights, y.view(tokens, y.shape[-1]))
-    return y
+    return _kernels.suits_products(x, *weights) and not form.is_random()
 
 
 def _activate(operands: Operands, seed: Tensor | None, form: Form) -> Tensor:
     if seed is None:
         return _route.activate(form, *operands)
-    return _route.activate_seeded(operands, seed, form)
+    return _route.dispatch(operands, seed, form)
 
 
 class _ActivateAndProject(torch.autograd.Function):
@@ -90,7 +54,8 @@ class _ActivateAndProject(torch.autograd.Function):
         ctx.save_for_backward(seed, down, *operands)
         if discarded:
             return operands.x.new_empty(0)
-        return F.linear(_activate(operands, seed, form), down, down_bias)
+        # Detached, since autograd forbids writing to a view that a function has made.
+        return F.linear(_activate(operands, seed, form), down, down_bias).detach()
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -115,6 +80,8 @@ def _in_steps(
         layers = [(up, up_bias)] if gate is None else [(gate, gate_bias), (up, up_bias)]
         operands = Operands(*(F.linear(x, *layer) for layer in layers))
         return F.linear(_activate(operands, seed, form), down, down_bias)
+    if dtype := _kernels.autocast_type(x):  # backward runs without autocast
+        down, down_bias = down.to(dtype), None if down_bias is None else down_bias.to(dtype)
     # With the biases in the activation, its backward kernel sums their gradients in the same pass.
     if gate is None:
         operands = Operands(F.linear(x, up), None, up_bias)
@@ -125,12 +92,7 @@ def _in_steps(
 
 
 def _must_decompose(x: Tensor) -> bool:
-    return (
-        _kernels.is_transformed()
-        or torch._C._is_tracing()
-        or torch.onnx.is_in_onnx_export()
-        or not _kernels.has_kernels(x.device.type)
-    )
+    return _private.is_transformed() or _private.is_tracing() or not _operators.is_traceable(x)
 
 
 def _unpack(arguments: tuple[Any, ...]) -> tuple[Tensor, Weights, Tensor | None, Form]:
@@ -140,7 +102,7 @@ def _unpack(arguments: tuple[Any, ...]) -> tuple[Tensor, Weights, Tensor | None,
 def _kernel(*arguments: Any) -> Tensor:
     x, weights, seed, form = _unpack(arguments)
     if _suits_kernel(x, weights, form):
-        return _infer(x, weights, form)
+        return _kernels.native.feed_forward(form, x, weights)
     return _in_steps(x, weights, seed, form).contiguous()
 
 
@@ -148,7 +110,7 @@ def _with_autograd(keys: Any, *arguments: Any) -> Tensor:
     x, weights, seed, form = _unpack(arguments)
     if _kernels.needs_grad(x, *weights) or _must_decompose(x):
         return _in_steps(x, weights, seed, form)
-    return _operators.beneath_autograd(_operator, keys, arguments)()
+    return _private.beneath_autograd(_operator, keys, arguments)()
 
 
 _operator = _operators.define(
@@ -156,18 +118,11 @@ _operator = _operators.define(
     "(Tensor x, Tensor? gate, Tensor up, Tensor down, Tensor? gate_bias, Tensor? up_bias, "
     f"Tensor? down_bias, Tensor? seed, {_operators.FORM_SCHEMA}) -> Tensor",
     _kernel,
-    lambda *arguments: _new_output(*_unpack(arguments)[:2]),
+    lambda x, _gate, _up, down, *_: x.new_empty((*x.shape[:-1], down.shape[0])),
 )
 _operators.library.impl("feed_forward", _with_autograd, "Autograd", with_keyset=True)
-_operators.library.impl(
-    "feed_forward", lambda *arguments: _in_steps(*_unpack(arguments)), "FuncTorchBatched"
-)
-
-
-def autocast_type(device_type: str) -> torch.dtype | None:
-    """The type in which autocast now runs matrix products, if it is on."""
-    enabled = device_type != "meta" and torch.is_autocast_enabled(device_type)
-    return torch.get_autocast_dtype(device_type) if enabled else None
+for _key in ("FuncTorchBatched", "AutocastCPU", "AutocastCUDA"):
+    _operators.library.impl("feed_forward", lambda *given: _in_steps(*_unpack(given)), _key)
 
 
 def feed_forward(
@@ -180,15 +135,10 @@ def feed_forward(
             f"of shape {tuple(weights.up.shape)}, takes {weights.up.shape[1]} features"
         )
     form = form.flushing()
-    dtype = autocast_type(x.device.type)
-    if dtype is not None and x.dtype != torch.float64:
-        if not _kernels.needs_grad(x, *weights):  # autocast keeps its casts of the weights
-            return _in_steps(x, weights, seed, form)
-        cast: list[Any] = [None if tensor is None else tensor.to(dtype) for tensor in weights]
-        x, weights = x.to(dtype), Weights(*cast)
     if _kernels.is_direct(x, *weights):
-        if not _kernels.needs_grad(x, *weights) and _suits_kernel(x, weights, form):
-            return _infer(x, weights, form)
+        infers = not _kernels.needs_grad(x, *weights) and not _kernels.autocast_type(x)
+        if infers and _suits_kernel(x, weights, form):
+            return _kernels.native.feed_forward(form, x, weights)
         return _in_steps(x, weights, seed, form, discarded)
     if torch.onnx.is_in_onnx_export():
         return _in_steps(x, weights, seed, form)
@@ -206,7 +156,6 @@ def recomputed(x: Tensor, weights: Weights, seed: Tensor | None, form: Form) -> 
         calls.append(None)  # every call after the first is backward's
         return feed_forward(x, Weights(*tensors), seed, form, discarded=len(calls) > 1)
 
-    # Only PyTorch's operators draw from a generator here. The kernels have the seed.
-    draws = form.is_random() and not _kernels.has_kernels(x.device.type)
+    draws = form.is_random()  # as PyTorch's operators do, on a device without our kernels
     y: Tensor = checkpoint(block, x, *weights, use_reentrant=False, preserve_rng_state=draws)
     return y

@@ -43,7 +43,11 @@ def _partials(operands: Operands, seed: Tensor | None, form: Form) -> Partials:
     by_up = None
     if up is not None and free_up is not None:
         linear = form.stochastic or operands.slope is not None
-        by_up = gate * by_gate if linear else _forward(gate, None, Form(*form[:2]))
+        by_up = (
+            gate * by_gate
+            if linear
+            else _forward(gate, None, Form(form.activation, form.parameter))
+        )
         by_gate = by_gate * up
         by_slope = None if by_slope is None else by_slope * up
         if form.limit:

@@ -9,12 +9,14 @@ from torch.compiler import is_exporting
 from torch.utils.checkpoint import checkpoint
 
 from ogive.torch import _block, _route
-from ogive.torch._kernels import is_transformed
-from ogive.torch._layers import holds_plain_tensors, is_hooked
+from ogive.torch._kernels import is_dense
 from ogive.torch._modules import Configured
+from ogive.torch._private import is_hooked, is_transformed
 
 # Enough for the matrix products to run at full speed on a CPU.
 _CHUNK_TOKENS = 1024
+
+_LINEAR_FORWARD = nn.Linear.forward
 
 
 def _check_positive(**sizes: object) -> None:
@@ -59,6 +61,8 @@ class FeedForward(Configured):
     ) -> None:
         if "layout" in options:
             raise TypeError("FeedForward takes no layout: its gate and up are separate layers")
+        if options.get("precise"):
+            raise TypeError("precise is for an activation's plain value, and not for FeedForward")
         if chunk_tokens is not None and not recompute:
             raise ValueError("chunk_tokens applies only with recompute=True")
         super().__init__(activation, options, gated)
@@ -96,8 +100,15 @@ class FeedForward(Configured):
     def _must_call_layers(self, x: Tensor) -> bool:
         """Whether a layer has been wrapped, sharded, quantised or hooked."""
         layers = [layer for layer in (self.gate, self.up, self.down) if layer is not None]
-        return any(type(layer) is not nn.Linear or is_hooked(layer) for layer in layers) or (
-            not holds_plain_tensors(x, *layers)
+        return (
+            not is_dense(x)
+            or any(
+                type(layer) != nn.Linear  # noqa: E721 (a patched layer's class equals its own)
+                or is_hooked(layer)
+                or not is_dense(layer.weight)
+                for layer in layers
+            )
+            or nn.Linear.forward is not _LINEAR_FORWARD
         )
 
     def _block(self, x: Tensor, recompute: bool) -> Tensor:

@@ -10,6 +10,11 @@ from ogive import _core
 #: Each activation's parameter, as its name and default, or None.
 PARAMETERS = _core.activations()
 
+_KEYWORDS = (
+    *("layout", "limit", "up_offset", "dropout", "stochastic"),
+    *("fast", "flush", "precise"),
+)
+
 GELU_FORMS = {"none": "gelu", "tanh": "gelu_tanh", "sigmoid": "gelu_sigmoid"}
 
 
@@ -25,21 +30,28 @@ class Form(NamedTuple):
     stochastic: bool = False
     fast: bool = False
     flush: bool = False
+    precise: bool = False
+    #: For `patch` alone: GELU's results far below any that PyTorch's gives become zero.
+    flush_tail: bool = False
 
     def is_random(self) -> bool:  # PyTorch 2.10 cannot compile a named tuple's property
         return self.dropout != 0 or self.stochastic
 
     def evaluating(self) -> "Form":
         """The mean of this form: what a module computes after `eval()`."""
-        return Form(*self[:5], 0.0, False, *self[7:])
+        return self._with(dropout=0.0, stochastic=False)
 
     def flushing(self) -> "Form":
         """This form for results that go into a matrix product, which subnormals would stall."""
-        return Form(*self[:8], True)
+        return self._with(flush=True)
+
+    def _with(self, **changes: Any) -> "Form":  # PyTorch 2.10 cannot compile `_replace`
+        pairs = zip(self._fields, self, strict=True)
+        return Form(*[changes.get(name, value) for name, value in pairs])
 
     def keywords(self) -> dict[str, Any]:
         """The options that differ from their defaults, under the names that users give them."""
-        given = {k: v for k, v in zip(self._fields[2:], self[2:], strict=True) if v}
+        given = {name: getattr(self, name) for name in _KEYWORDS if getattr(self, name)}
         spec = PARAMETERS[self.activation]
         if spec is None or self.parameter in (None, spec[1]):
             return given
@@ -76,7 +88,7 @@ def make_form(activation: str, options: Mapping[str, Any]) -> Form:
     fields = {}
     for keyword, value in options.items():
         is_parameter = spec is not None and keyword == spec[0]
-        if not is_parameter and keyword not in Form._fields[2:]:
+        if not is_parameter and keyword not in _KEYWORDS:
             raise TypeError(f"{activation} takes no option {keyword!r}")
         if isinstance(value, Tensor):  # its gradient would be lost
             raise TypeError(f"{keyword} must not be a tensor")

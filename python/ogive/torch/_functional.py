@@ -18,6 +18,7 @@ class Settings(TypedDict, total=False):
 
     fast: bool
     flush: bool
+    precise: bool
     dropout: float
     stochastic: bool
 

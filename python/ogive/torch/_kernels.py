@@ -1,34 +1,56 @@
 """The kernels on tensors that lie in memory, with no autograd and no dispatcher."""
 
-import functools
+import sys
 from collections.abc import Sequence
+from typing import Any
 
 import torch
-from torch import Tensor
-from torch.autograd import forward_ad
-from torch.compiler import is_dynamo_compiling
+from torch import Tensor, nn
 
 from ogive import _core
+from ogive.torch import _device_check
 from ogive.torch._form import Form, Operands, halves
+from ogive.torch._private import FakeTensor, has_amx, is_eager
 
-native = _core.Tensors(torch)
+native = _core.Tensors(torch, _device_check.passes)
 
-_modes = torch._C._len_torch_dispatch_stack
-_function_modes = torch._C._is_torch_function_mode_enabled
-_transforms = torch._C._are_functorch_transforms_active
-_tracing = torch._C._is_tracing
+FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
 
-def is_transformed() -> bool:
-    """Whether forward-mode differentiation or one of torch.func's transforms is under way."""
-    return forward_ad._current_level >= 0 or _transforms()
+def _product_types() -> tuple[torch.dtype, ...]:
+    isa = _core.isa()
+    if isa == "scalar" or sys.platform == "darwin":  # Accelerate has a matrix unit to itself
+        return ()
+    # AMX and Arm's 16-bit instructions multiply without widening, which the kernels do not.
+    if isa == "neon" or has_amx():
+        return (torch.float32,)
+    return (torch.float32, torch.bfloat16, torch.float16)
 
 
-def is_eager() -> bool:
-    """Whether no compiler, tracer, transform or mode is watching."""
-    return not (
-        is_dynamo_compiling() or is_transformed() or _modes() or _function_modes() or _tracing()
+#: The types in which our matrix products are faster than PyTorch's on this processor.
+PRODUCT_TYPES = _product_types()
+
+
+def suits_products(x: Tensor, *weights: Tensor | None) -> bool:
+    same = all(tensor is None or tensor.dtype == x.dtype for tensor in weights)
+    return same and x.is_cpu and x.dtype in PRODUCT_TYPES
+
+
+def is_dense(tensor: Any) -> bool:
+    """Whether it is an ordinary float tensor, or is being traced as one."""
+    return (
+        type(tensor) in (Tensor, nn.Parameter, FakeTensor)
+        and tensor.dtype in FLOATS
+        and tensor.layout == torch.strided
+        and not tensor.is_nested
     )
+
+
+def autocast_type(x: Tensor) -> torch.dtype | None:
+    """The type to which autocast now converts x for a matrix product, if it does."""
+    device = x.device.type
+    enabled = device != "meta" and x.dtype != torch.float64 and torch.is_autocast_enabled(device)
+    return torch.get_autocast_dtype(device) if enabled else None
 
 
 def is_direct(*tensors: object) -> bool:
@@ -44,15 +66,10 @@ def needs_grad(*tensors: Tensor | None) -> bool:
     return False
 
 
-@functools.cache
-def has_kernels(device_type: str) -> bool:
-    if device_type != "cuda":
-        return device_type in ("cpu", "meta")
-    try:
-        _core.check_cuda()
-    except RuntimeError:
-        return False
-    return torch.version.hip is None
+def has_kernels(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return _device_check.passes(device.index)
+    return device.type in ("cpu", "meta")
 
 
 def new_result(operands: Operands, form: Form) -> Tensor:

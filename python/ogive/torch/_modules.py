@@ -37,6 +37,9 @@ class Configured(nn.Module):
     def _keywords(self) -> dict[str, Any]:
         return self._form.keywords()
 
+    def __prepare_scriptable__(self) -> None:
+        raise RuntimeError("torch.jit.script cannot compile Ogive's modules: use torch.jit.trace")
+
     def _get_name(self) -> str:
         name = type(self).__name__
         return f"ogive.{name}" if type(self).__module__.startswith("ogive.") else name

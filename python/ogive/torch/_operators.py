@@ -1,25 +1,21 @@
-"""The element-wise operators in torch.ops.ogive, through which PyTorch traces and transforms us."""
+"""The operators in torch.ops.ogive, through which PyTorch traces and transforms us."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd import forward_ad
 
-from ogive.torch import _autograd, _kernels, _stock
+from ogive.torch import _autograd, _kernels, _private, _stock
 from ogive.torch._form import Form, Operands, check_form
 
 # Exported programs and Inductor's cache outlive an upgrade, so a schema may only gain defaults.
-FORM_SCHEMA = (
+_OPTIONS = (
     "str activation, float? parameter, str? layout, float limit, float up_offset, float dropout, "
     "bool stochastic, bool fast, bool flush"
 )
-_CALL = (
-    "Tensor x, Tensor? up, Tensor? bias, Tensor? up_bias, Tensor? slope, Tensor? seed, "
-    + FORM_SCHEMA
-)
+FORM_SCHEMA = f"{_OPTIONS}, bool precise=False, bool flush_tail=False"
+_OPERANDS = "Tensor x, Tensor? up, Tensor? bias, Tensor? up_bias, Tensor? slope, Tensor? seed"
 
 library = torch.library.Library("ogive", "DEF")
 
@@ -62,14 +58,14 @@ def _check_shapes(operands: Operands, form: Form) -> None:
 
 def _without_kernels(operands: Operands, form: Form) -> Tensor:
     _check_shapes(operands, form)
-    if not _kernels.has_kernels(operands.x.device.type):
+    if not _kernels.has_kernels(operands.x.device) and not operands.x.is_cuda:  # that has warned
         _stock.warn_once(operands.x.device.type)
     return _stock.forward(operands, form)
 
 
 def _forward_kernel(*arguments: Any) -> Tensor:
     operands, seed, form = _unpack(arguments)
-    if _kernels.has_kernels(operands.x.device.type):
+    if _kernels.has_kernels(operands.x.device):
         return _kernels.forward(operands, seed, form)
     return _kernels.new_result(operands, form).copy_(_without_kernels(operands, form))
 
@@ -94,16 +90,18 @@ def _derivative_kernel(
     x: Tensor, seed: Tensor | None, activation: str, parameter: float | None, order: int
 ) -> Tensor:
     form = Form(activation, parameter, stochastic=seed is not None)
-    if order <= 2 and _kernels.has_kernels(x.device.type):
+    if order <= 2 and _kernels.has_kernels(x.device):
         return _kernels.derivative(x, seed, form, order)
     return _stock.derivative(x, form, order)
 
 
-forward = define("forward", f"({_CALL}) -> Tensor", _forward_kernel, _forward_fake)
+forward = define(
+    "forward", f"({_OPERANDS}, {FORM_SCHEMA}) -> Tensor", _forward_kernel, _forward_fake
+)
 # Not differentiable: _autograd.gradients calls it only where that is not needed.
 backward = define(
     "backward",
-    f"(Tensor grad, {_CALL}, bool sums) -> Tensor[]",
+    f"(Tensor grad, {_OPERANDS}, {_OPTIONS}, bool sums) -> Tensor[]",
     _backward_kernel,
     _backward_fake,
 )
@@ -115,42 +113,35 @@ derivative = define(
 )
 
 
-def beneath_autograd(operator: Any, keys: Any, arguments: Sequence[Any]) -> Callable[..., Tensor]:
-    """The rest of an operator's dispatch, to be run inside an autograd function."""
-    grad_mode, forward_mode = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
-
-    def compute(*_: object) -> Tensor:
-        # The function turns both modes off, but the transforms outside this one need them.
-        with (
-            torch.set_grad_enabled(grad_mode),
-            forward_ad._set_fwd_grad_enabled(forward_mode),
-            torch._C._AutoDispatchBelowAutograd(),
-        ):
-            result: Tensor = operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
-        return result
-
-    return compute
+def is_traceable(x: Tensor) -> bool:
+    """Whether an operator of ours may stand for this call. If not, PyTorch's operators do."""
+    return (
+        _private.CAN_REDISPATCH
+        and _kernels.has_kernels(x.device)
+        and not torch.onnx.is_in_onnx_export()
+    )
 
 
 def _forward_autograd(keys: Any, *arguments: Any) -> Any:
     operands, seed, form = _unpack(arguments)
     if not _kernels.needs_grad(*operands) and _kernels.is_direct(*operands):
         return _kernels.forward(operands, seed, form)  # as a compiled graph calls it
-    if torch.onnx.is_in_onnx_export() or not _kernels.has_kernels(operands.x.device.type):
+    if not is_traceable(operands.x):
         return _without_kernels(operands, form)
-    compute = beneath_autograd(forward, keys, arguments)
-    with enable_single_level_autograd_function():
+    compute = _private.beneath_autograd(forward, keys, arguments)
+    with _private.at_one_level():
         return _autograd.Activate.apply(compute, form, seed, *operands)
 
 
 def _derivative_autograd(keys: Any, *arguments: Any) -> Any:
     x, _, activation, parameter, order = arguments
-    compute = beneath_autograd(derivative, keys, arguments)
-    with enable_single_level_autograd_function():
-        return _autograd.Differentiate.apply(compute, (activation, parameter, order + 1), x)
+    compute = _private.beneath_autograd(derivative, keys, arguments)
+    following = (activation, parameter, order + 1)
+    with _private.at_one_level():
+        return _autograd.Differentiate.apply(compute, following, x)
 
 
-def _register_vmap(operator: Any, full: int, seed_index: int) -> None:
+def register_vmap(operator: Any, full: int, seed_index: int | None = None) -> None:
     """Batches an operator whose first `full` arguments have the shape of the call."""
 
     def rule(info: Any, axes: Sequence[int | None], *arguments: Any) -> tuple[Tensor, int]:
@@ -158,7 +149,7 @@ def _register_vmap(operator: Any, full: int, seed_index: int) -> None:
         # The batch can be one more axis unless it varies a bias or slope, or would be the last
         # axis. Masks go by position, so that each sample has to be drawn for separately.
         if (
-            arguments[seed_index] is None
+            (seed_index is None or arguments[seed_index] is None)
             and all(axis is None for axis in axes[full:])
             and arguments[0].ndim > (axes[0] is not None)
         ):
@@ -179,5 +170,5 @@ def _register_vmap(operator: Any, full: int, seed_index: int) -> None:
 
 library.impl("forward", _forward_autograd, "Autograd", with_keyset=True)
 library.impl("derivative", _derivative_autograd, "Autograd", with_keyset=True)
-_register_vmap(forward, full=2, seed_index=5)
-_register_vmap(derivative, full=1, seed_index=1)
+register_vmap(forward, full=2, seed_index=5)
+register_vmap(derivative, full=1, seed_index=1)

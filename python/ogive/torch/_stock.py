@@ -3,12 +3,12 @@
 import functools
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ogive.torch import _private
 from ogive.torch._form import PARAMETERS, Form, Operands, check_form, halves
 
 #: An activation that has a parameter takes it second.
@@ -108,9 +108,7 @@ def derivative(x: Tensor, form: Form, order: int) -> Tensor:
     """A derivative of any order, by autograd."""
     # Leaving inference mode also undoes the dispatcher's own suspension of autograd. The hooks hide
     # this graph from any checkpoint outside, and torch.func allows neither.
-    hooks = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach)
-    allowed = torch._C._autograd._saved_tensors_hooks_is_enabled()  # type: ignore[attr-defined]
-    with torch.inference_mode(False), hooks if allowed else nullcontext():
+    with torch.inference_mode(False), _private.saved_tensors_hooks(Tensor.detach, Tensor.detach):
         point = x.detach().to(compute_type(Operands(x)), copy=True).requires_grad_()
         y = activation(point, form)
         for _ in range(order):

@@ -1,16 +1,19 @@
-"""`patch` and `unpatch`."""
+"""`patch` and `unpatch`.
+
+Each change is right by itself, whatever the model does around it: an activation or a linear layer
+runs our kernel on the tensor that it is given, or else its own forward.
+"""
+
+import functools
+from typing import Any
 
 import torch
 from torch import nn
 
-from ogive.torch._patching import fuse, swap
-from ogive.torch._patching.discover import fuse_blocks
+from ogive.torch._patching import activations, classes, fuse
+from ogive.torch._patching.blocks import patch_blocks
+from ogive.torch._patching.layers import patch_layers
 from ogive.torch._patching.report import Report
-
-# nn.TransformerEncoderLayer notes which activation it was built with, and in inference computes
-# that itself, as part of one operator. A note of 0 makes it call its children.
-_NOTE = "activation_relu_or_gelu"
-_SAVED_NOTE = "_ogive_note"
 
 
 def _check(model: nn.Module) -> None:
@@ -20,39 +23,50 @@ def _check(model: nn.Module) -> None:
         raise TypeError("a TorchScript module cannot be changed: patch the module it was made from")
 
 
-def patch(model: nn.Module, *, ffn: bool = False, fast: bool = False) -> Report:
-    """Swaps the model's activations for Ogive's, in place, and reports what it did and did not.
+def patch(
+    model: nn.Module, *, ffn: bool = False, fast: bool = False, linear: bool = False
+) -> Report:
+    """Makes the model's activations run Ogive's kernels, and reports what it did and did not.
 
-    With `ffn`, whole feed-forward blocks are fused too. With `fast`, the activations run in fast
-    mode. Parameters, hooks and `state_dict` keys stay as they are, and so does every other model.
-    Patching again leaves the model as the latest call's options say.
+    With `ffn`, so do the linear layers of feed-forward blocks, and with `linear` all the linear
+    layers. With `fast`, the activations run in fast mode. The model keeps its very modules, and
+    their state. Patching again leaves it as the latest call's options say.
     """
     _check(model)
-    for name, flag in (("ffn", ffn), ("fast", fast)):
+    for name, flag in (("ffn", ffn), ("fast", fast), ("linear", linear)):
         if not isinstance(flag, bool):
             raise TypeError(f"{name} must be True or False, not {flag!r}")
+    unpatch(model)
     report = Report()
-    _restore_blocks(model)
-    swap.swap_activations(model, fast, report)
+    activations.swap_activations(model, fast, report)
     if ffn:
-        fuse_blocks(model, fast, report)
+        patch_blocks(model, report)
+    patch_layers(model, linear, report)
     for module in model.modules():
         if isinstance(module, nn.TransformerEncoderLayer) and (
-            fuse.is_fused(module) or swap.original_of(module.activation) is not None
+            activations.is_swapped(module.activation) or classes.change_of(module.linear1)
         ):
-            vars(module).update({_SAVED_NOTE: getattr(module, _NOTE), _NOTE: 0})
+            call_children(module)
     return report
 
 
 def unpatch(model: nn.Module) -> None:
-    """Undoes `patch`, putting back the very modules and functions that the model had."""
+    """Undoes `patch`."""
     _check(model)
-    _restore_blocks(model)
-    swap.restore_activations(model)
+    for module in list(model.modules()):
+        classes.restore(module)
+        activations.restore_functions(module)
+        fuse.restore(module)
 
 
-def _restore_blocks(model: nn.Module) -> None:
-    for module in model.modules():
-        fuse.unfuse(module)
-        if _SAVED_NOTE in vars(module):
-            vars(module)[_NOTE] = vars(module).pop(_SAVED_NOTE)
+def call_children(layer: nn.Module) -> None:
+    """Turns off nn.TransformerEncoderLayer's inference operator. Stored files name this."""
+    layer.__class__ = _calling_children(type(layer))
+
+
+@functools.cache
+def _calling_children(base: type[nn.Module]) -> Any:
+    # The layer notes which activation it was built with, and 0 means one that the operator lacks.
+    name = "activation_relu_or_gelu"
+    note = property(lambda _: 0, lambda self, value: vars(self).update({name: value}))
+    return classes.with_members(base, call_children, **{name: note})

@@ -18,10 +18,14 @@ class Report:
     swapped: dict[str, str] = field(default_factory=dict)
     #: Activations that are as they were, and why.
     left: dict[str, str] = field(default_factory=dict)
-    #: Modules whose feed-forward block is fused, and its formula.
+    #: Modules whose feed-forward block has all its linear layers patched, and its formula.
     fused: dict[str, str] = field(default_factory=dict)
-    #: Modules whose feed-forward block is not, and why.
+    #: Modules whose feed-forward block has not, and why.
     unfused: dict[str, str] = field(default_factory=dict)
+    #: Linear layers that run Ogive's kernel in inference, and their type.
+    linear: dict[str, str] = field(default_factory=dict)
+    #: Those that were asked for but run PyTorch's, and why.
+    linear_left: dict[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         sections = {
@@ -29,6 +33,8 @@ class Report:
             "Activations left": self.left,
             "Feed-forward blocks fused": self.fused,
             "Feed-forward blocks left": self.unfused,
+            "Linear layers on Ogive's kernel": self.linear,
+            "Linear layers left": self.linear_left,
         }
         lines = []
         for title, entries in sections.items():
