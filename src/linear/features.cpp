@@ -19,9 +19,9 @@ bool has_avx_vnni() {
 
 bool has_avx512_vnni() { return __builtin_cpu_supports("avx512vnni"); }
 
-bool has_fast_avx512_bf16() {
-  return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
-}
+bool has_avx512_bf16() { return __builtin_cpu_supports("avx512bf16"); }
+
+bool has_fast_avx512_bf16() { return has_avx512_bf16() && __builtin_cpu_is("amd"); }
 #elif defined(__aarch64__)
 bool has_neon_dot_product() {
 #if defined(__linux__)

@@ -6,6 +6,7 @@ namespace ogive::cpu::linear {
 
 bool has_avx_vnni();
 bool has_avx512_vnni();
+bool has_avx512_bf16();
 // vdpbf16ps does twice the work of an FMA in the same time on AMD's cores, and half on Intel's.
 bool has_fast_avx512_bf16();
 bool has_neon_dot_product();

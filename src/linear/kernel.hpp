@@ -61,6 +61,8 @@ struct Kernel {
   // sums += tokens @ slice. Both are given from the slice's first feature.
   void (*multiply)(const Packed& tokens, const Matrix& weight, const Slice& slice,
                    const Packed& sums);
+  // Whether it beats the later kernels on this processor. Null if it always does.
+  bool (*faster)() = nullptr;
 };
 
 // A row of kernels/list.hpp.

@@ -29,7 +29,8 @@ const Kernel& select(const Processor& processor, const Request& request) {
   const std::span<const ListedKernel> rows = available_kernels();
   // Every target has kernels that need nothing more, and that between them take every request.
   return *std::find_if(rows.begin(), rows.end(), [&](const ListedKernel& row) {
-            return row.target == processor.backend->target && row.kernel->takes(request);
+            return row.target == processor.backend->target && row.kernel->takes(request) &&
+                   (row.kernel->faster == nullptr || row.kernel->faster());
           })->kernel;
 }
 

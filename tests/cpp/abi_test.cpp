@@ -3,6 +3,7 @@
 
 #include <type_traits>
 
+#include "ogive/linear.h"
 #include "ogive/ogive.h"
 
 namespace {
@@ -41,6 +42,21 @@ TEST(Abi, Functions) {
   EXPECT_FUNCTION(ogive_version, const char*());
   EXPECT_FUNCTION(ogive_dense, ogive_view(const void*, Number, std::int64_t, std::int64_t));
   EXPECT_FUNCTION(ogive_transposed, ogive_view(ogive_view));
+}
+
+TEST(Abi, LinearFunctions) {
+  using Layer = const ogive_linear_weights*;
+  using LayerOptions = const ogive_linear_options*;
+  using Quantized = const ogive_quantized*;
+  EXPECT_FUNCTION(ogive_linear,
+                  Status(Number, View, Layer, View, void*, std::size_t, LayerOptions));
+  EXPECT_FUNCTION(ogive_linear_workspace, Status(Layer, std::int64_t, std::size_t*, LayerOptions));
+  EXPECT_FUNCTION(ogive_quantized_size, Status(std::int64_t, std::int64_t, std::size_t*));
+  EXPECT_FUNCTION(ogive_quantize_weight, Status(View, void*, std::size_t, const ogive_executor*));
+  EXPECT_FUNCTION(ogive_quantized_open, Status(const void*, std::size_t, Quantized*));
+  EXPECT_FUNCTION(ogive_quantized_verify, Status(Quantized));
+  EXPECT_FUNCTION(ogive_quantized_shape, Status(Quantized, std::int64_t*, std::int64_t*));
+  EXPECT_FUNCTION(ogive_dequantize_weight, Status(Quantized, View));
 }
 
 void expect_numbered_from(int first, std::initializer_list<int> constants) {
@@ -111,6 +127,20 @@ TEST(Abi, GrowingStructs) {
   EXPECT_FIELD(ogive_ffn_weights, gate_bias, 32, View);
   EXPECT_FIELD(ogive_ffn_weights, up_bias, 40, View);
   EXPECT_FIELD(ogive_ffn_weights, down_bias, 48, View);
+  EXPECT_FIELD(ogive_ffn_weights, quantized_gate, 56, const ogive_quantized*);
+  EXPECT_FIELD(ogive_ffn_weights, quantized_up, 64, const ogive_quantized*);
+  EXPECT_FIELD(ogive_ffn_weights, quantized_down, 72, const ogive_quantized*);
+
+  EXPECT_FIELD(ogive_linear_weights, size, 0, std::size_t);
+  EXPECT_FIELD(ogive_linear_weights, weight, 8, View);
+  EXPECT_FIELD(ogive_linear_weights, quantized, 16, const ogive_quantized*);
+  EXPECT_FIELD(ogive_linear_weights, bias, 24, View);
+
+  EXPECT_FIELD(ogive_linear_options, size, 0, std::size_t);
+  EXPECT_FIELD(ogive_linear_options, executor, 8, const ogive_executor*);
+  EXPECT_FIELD(ogive_linear_options, fast, 16, std::int32_t);
+  EXPECT_FIELD(ogive_linear_options, has_parameter, 20, std::int32_t);
+  EXPECT_FIELD(ogive_linear_options, parameter, 24, double);
 }
 
 }  // namespace

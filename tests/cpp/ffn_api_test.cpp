@@ -6,7 +6,7 @@
 namespace ogive::test {
 namespace {
 
-struct FfnApi : testing::Test {
+struct FfnApi : ::testing::Test {
   [[nodiscard]] std::size_t bytes_for(std::int64_t tokens) const {
     std::size_t bytes = 0;
     check(ogive_ffn_workspace(&block.weights, tokens, &bytes, &block.options));
@@ -18,7 +18,7 @@ struct FfnApi : testing::Test {
     EXPECT_EQ(
         ogive_ffn(OGIVE_GELU, &x, weights, &y, workspace.data(), workspace.size(), &block.options),
         status);
-    EXPECT_PRED_FORMAT2(testing::IsSubstring, message, ogive_last_error());
+    EXPECT_PRED_FORMAT2(::testing::IsSubstring, message, ogive_last_error());
     EXPECT_EQ(block.y.values(), before);
   }
 
@@ -75,6 +75,12 @@ TEST_F(FfnApi, RefusesAFieldFromALaterRelease) {
   later.added = 1;
   weights = &later.known;
   expect_refused(OGIVE_UNSUPPORTED, "newer than this library");
+}
+
+TEST_F(FfnApi, ReadsNoFieldPastTheStructOfRelease01) {
+  block.weights.size = offsetof(ogive_ffn_weights, quantized_gate);
+  block.weights.quantized_up = reinterpret_cast<const ogive_quantized*>(this);
+  EXPECT_TRUE(agrees(block.run(), block.reference()));
 }
 
 TEST_F(FfnApi, RefusesOptionsThatItWouldIgnore) {

@@ -1,80 +1,12 @@
 // A feed-forward block with random parameters, and its float64 reference.
 #pragma once
 
-#include <gtest/gtest.h>
-
-#include <bit>
-#include <cmath>
-#include <cstring>
-#include <optional>
-#include <random>
-#include <vector>
-
 #include "api/ffn.hpp"
-#include "cpu/backend.hpp"
+#include "matrices.hpp"
 #include "ogive/ffn.hpp"
 #include "sweep/oracle.hpp"
 
 namespace ogive::test {
-
-enum class Order { kRows, kColumns, kSpacedRows, kSpacedColumns, kReversed };
-
-// A matrix that owns exactly the bytes it spans, at an odd address. Gaps hold NaN.
-class Stored {
- public:
-  Stored(std::int64_t rows, std::int64_t cols, ogive_dtype dtype, Order order, float deviation,
-         std::mt19937& random)
-      : view_(ogive_dense(nullptr, dtype, rows, cols)) {
-    const std::int64_t gap = order == Order::kSpacedRows || order == Order::kSpacedColumns ? 2 : 1;
-    if (order == Order::kColumns || order == Order::kSpacedColumns) {
-      view_.row_stride = gap;
-      view_.col_stride = gap * rows;
-    } else {
-      view_.row_stride = gap * cols;
-      view_.col_stride = gap;
-    }
-    bytes_.assign(1 + rows * cols * gap * size_of(dtype), std::byte{0xFF});
-    view_.data = bytes_.data() + 1;
-    if (order == Order::kReversed && rows * cols != 0) {
-      view_.data = at(rows - 1, cols - 1);
-      view_.row_stride = -cols;
-      view_.col_stride = -1;
-    }
-    std::uniform_real_distribution<float> draw(-1.75F * deviation, 1.75F * deviation);
-    for (std::int64_t i = 0; i < rows * cols; ++i) set(i / cols, i % cols, draw(random));
-  }
-  Stored(const Stored&) = delete;
-  Stored& operator=(const Stored&) = delete;
-
-  [[nodiscard]] const ogive_view& view() const { return view_; }
-
-  // A bfloat16 is the upper half of a float.
-  void set(std::int64_t row, std::int64_t col, float value) {
-    const std::uint32_t bits = std::bit_cast<std::uint32_t>(value) >> shift();
-    std::memcpy(at(row, col), &bits, 4 - shift() / 8);
-  }
-
-  // In row-major order.
-  [[nodiscard]] std::vector<double> values() const {
-    std::vector<double> all(view_.rows * view_.cols);
-    for (std::int64_t i = 0; i < view_.rows * view_.cols; ++i) {
-      std::uint32_t bits = 0;
-      std::memcpy(&bits, at(i / view_.cols, i % view_.cols), 4 - shift() / 8);
-      all[i] = std::bit_cast<float>(bits << shift());
-    }
-    return all;
-  }
-
- private:
-  [[nodiscard]] int shift() const { return view_.dtype == OGIVE_BFLOAT16 ? 16 : 0; }
-  [[nodiscard]] std::byte* at(std::int64_t row, std::int64_t col) const {
-    return static_cast<std::byte*>(view_.data) +
-           (row * view_.row_stride + col * view_.col_stride) * size_of(view_.dtype);
-  }
-
-  ogive_view view_;
-  std::vector<std::byte> bytes_;
-};
 
 struct Recipe {
   std::int64_t tokens = 3, in = 5, hidden = 7, out = 4;
@@ -96,14 +28,6 @@ struct Recipe {
   }
 };
 
-// True values, and how far from each a correct float32 computation may be.
-struct Estimate {
-  std::vector<double> value, error;
-};
-
-inline constexpr double kFloatRounding = 0x1p-24;
-inline constexpr double kBFloatRounding = 0x1p-8;
-
 struct Block {
   explicit Block(const Recipe& r) : recipe(r) {
     weights.up = &up.view();
@@ -114,17 +38,19 @@ struct Block {
     if (r.biased) weights.down_bias = &down_bias.view();
   }
 
+  [[nodiscard]] std::vector<Target> targets() const {
+    return targets_for(x.view(), up.view(), /*quantized=*/false);
+  }
+
   // Runs in a workspace of exactly the size asked for, which starts as NaN at an odd address.
-  std::vector<double> run(const cpu::Backend& backend, const ogive_options* sized_for = nullptr) {
+  std::vector<double> run(const Target& target = {}, const ogive_options* sized_for = nullptr) {
     std::size_t bytes = 0;
     check(ogive_ffn_workspace(&weights, recipe.tokens, &bytes,
                               sized_for != nullptr ? sized_for : &options));
     std::vector workspace(bytes + 1, std::byte{0xFF});
-    for (std::int64_t i = 0; i < recipe.tokens * recipe.out; ++i) {
-      y.set(i / recipe.out, i % recipe.out, NAN);
-    }
+    y.fill([](std::int64_t /*row*/, std::int64_t /*col*/) { return NAN; });
     check(run_ffn(recipe.activation, &x.view(), &weights, &y.view(),
-                  std::span(workspace).subspan(1), &options, {&backend}));
+                  std::span(workspace).subspan(1), &options, target.processor));
     return y.values();
   }
 
@@ -151,11 +77,7 @@ struct Block {
       hidden.error[i] =
           error + std::abs(value * factor) * (9 * kFloatRounding + (narrow ? kBFloatRounding : 0));
     }
-    Estimate result = project(hidden, down, down_bias);
-    for (std::size_t i = 0; recipe.y_type == OGIVE_BFLOAT16 && i < result.value.size(); ++i) {
-      result.error[i] += (std::abs(result.value[i]) + result.error[i]) * kBFloatRounding;
-    }
-    return result;
+    return rounded(project(hidden, down, down_bias), recipe.y_type);
   }
 
   Recipe recipe;
@@ -177,43 +99,10 @@ struct Block {
     return {rows, cols, recipe.weight_type, recipe.weight_order, deviation, random};
   }
 
-  // The roundings of a sum of n terms add up like a random walk, to sqrt(n) of them.
   [[nodiscard]] Estimate project(const Estimate& input, const Stored& weight,
                                  const Stored& bias) const {
-    const std::int64_t depth = weight.view().rows;
-    const std::int64_t width = weight.view().cols;
-    const std::vector<double> w = weight.values();
-    const std::vector<double> b = recipe.biased ? bias.values() : std::vector<double>(width);
-    const double rounding = (2 + std::sqrt(depth)) * kFloatRounding;
-    Estimate sums = {std::vector<double>(recipe.tokens * width),
-                     std::vector<double>(recipe.tokens * width)};
-    for (std::int64_t t = 0; t < recipe.tokens; ++t) {
-      double* const value = sums.value.data() + t * width;
-      double* const error = sums.error.data() + t * width;
-      for (std::int64_t n = 0; n < width; ++n) {
-        value[n] = b[n];
-        error[n] = std::abs(b[n]) * rounding;
-      }
-      for (std::int64_t k = 0; k < depth; ++k) {
-        const double term = input.value[t * depth + k];
-        const double doubt = input.error[t * depth + k] + std::abs(term) * rounding;
-        for (std::int64_t n = 0; n < width; ++n) {
-          value[n] += term * w[k * width + n];
-          error[n] += doubt * std::abs(w[k * width + n]);
-        }
-      }
-    }
-    return sums;
+    return test::project(input, recipe.tokens, weight, recipe.biased ? &bias : nullptr);
   }
 };
-
-inline testing::AssertionResult agrees(const std::vector<double>& got, const Estimate& want) {
-  for (std::size_t i = 0; i < want.value.size(); ++i) {
-    if (std::abs(got.at(i) - want.value[i]) <= want.error[i]) continue;
-    return testing::AssertionFailure() << "element " << i << " is " << got[i] << ", not "
-                                       << want.value[i] << " within " << want.error[i];
-  }
-  return testing::AssertionSuccess();
-}
 
 }  // namespace ogive::test

@@ -1,4 +1,4 @@
-// The feed-forward block's results, on every backend.
+// The feed-forward block's results, with every float kernel.
 #include <cfenv>
 
 #include "ffn_block.hpp"
@@ -6,15 +6,10 @@
 namespace ogive::test {
 namespace {
 
-constexpr Order kOrders[] = {Order::kRows, Order::kColumns, Order::kSpacedRows,
-                             Order::kSpacedColumns, Order::kReversed};
-constexpr Order kDenseOrders[] = {Order::kRows, Order::kColumns};
-constexpr ogive_dtype kTypes[] = {OGIVE_FLOAT32, OGIVE_BFLOAT16};
-
 void expect_right(Block& block) {
   const Estimate want = block.reference();
-  for (const cpu::Backend& backend : cpu::available_backends()) {
-    EXPECT_TRUE(agrees(block.run(backend), want)) << backend.name << ": " << block.recipe;
+  for (const Target& target : block.targets()) {
+    EXPECT_TRUE(agrees(block.run(target), want)) << target.name << ": " << block.recipe;
   }
 }
 
@@ -23,7 +18,7 @@ void expect_right(const Recipe& recipe) {
   expect_right(block);
 }
 
-// Calls check(recipe) in both layouts and both types.
+// Calls check(recipe) in both layouts and every type.
 template <class Check>
 void for_each_storage(Recipe recipe, Check check) {
   for (const Order order : kDenseOrders) {
@@ -38,19 +33,6 @@ void for_each_storage(Recipe recipe, Check check) {
 void expect_right_in_each_storage(const Recipe& recipe) {
   for_each_storage(recipe, [](const Recipe& stored) { expect_right(stored); });
 }
-
-// Claims any number of threads, and runs the tasks itself, last first.
-struct Backwards {
-  std::int32_t threads;
-  std::int64_t most_tasks = 0;
-  ogive_executor executor = {
-      [](void* self, std::int64_t count, void (*task)(void*, std::int64_t), void* argument) {
-        std::int64_t& most = static_cast<Backwards*>(self)->most_tasks;
-        most = std::max(most, count);
-        while (count > 0) task(argument, --count);
-      },
-      [](void* self) { return static_cast<Backwards*>(self)->threads; }, this};
-};
 
 TEST(Ffn, MatchesFloat64AtEveryTokenCountUpToSeveralPanels) {
   for (std::int64_t tokens = 0; tokens <= 66; ++tokens) {
@@ -91,8 +73,8 @@ TEST(Ffn, IsExactOnSmallIntegers) {
           }
         }
         const std::vector<double> want = block.reference().value;
-        for (const cpu::Backend& backend : cpu::available_backends()) {
-          EXPECT_EQ(block.run(backend), want) << backend.name << ": " << r;
+        for (const Target& target : block.targets()) {
+          EXPECT_EQ(block.run(target), want) << target.name << ": " << r;
         }
       });
     }
@@ -103,9 +85,9 @@ TEST(Ffn, TakesAnyStridesAndMixedTypes) {
   for (const std::int64_t tokens : {2, 21}) {
     for (const Order weight_order : kOrders) {
       for (const Order token_order : kOrders) {
-        for (int types = 0; types < 8; ++types) {
-          expect_right({tokens, 34, 24, 33, types % 3 == 0, types % 3 != 1, weight_order,
-                        token_order, kTypes[types % 2], kTypes[types / 2 % 2], kTypes[types / 4]});
+        for (int types = 0; types < 27; ++types) {
+          expect_right({tokens, 34, 24, 33, types % 4 == 0, types % 5 != 1, weight_order,
+                        token_order, kTypes[types % 3], kTypes[types / 3 % 3], kTypes[types / 9]});
         }
       }
     }
@@ -127,7 +109,7 @@ TEST(Ffn, ToleranceTellsTheFormsOfGeluApart) {
   Block block({.tokens = 20, .in = 19, .hidden = 35, .out = 17});
   const Estimate exact = block.reference();
   block.recipe.activation = OGIVE_GELU_TANH;
-  EXPECT_FALSE(agrees(block.run(*cpu::chosen_backend()), exact));
+  EXPECT_FALSE(agrees(block.run(), exact));
 }
 
 TEST(Ffn, AppliesParameterLimitAndOffset) {
@@ -163,8 +145,8 @@ TEST(Ffn, ReadsPackedGateAndUp) {
         check(ogive_split(&packed.view(), layout, &gate, &up));
         block.weights.gate = &gate;
         block.weights.up = &up;
-        for (const cpu::Backend& backend : cpu::available_backends()) {
-          EXPECT_TRUE(agrees(block.run(backend), want)) << backend.name << ": " << r;
+        for (const Target& target : block.targets()) {
+          EXPECT_TRUE(agrees(block.run(target), want)) << target.name << ": " << r;
         }
       });
     }
@@ -172,21 +154,21 @@ TEST(Ffn, ReadsPackedGateAndUp) {
 }
 
 TEST(Ffn, GivesTheSameBitsOnAnyNumberOfThreads) {
-  const cpu::Backend& backend = *cpu::chosen_backend();
+  const Target target;
   const auto check_threads = [&](const Recipe& recipe) {
     Block block(recipe);
-    const std::vector<double> alone = block.run(backend);
+    const std::vector<double> alone = block.run(target);
     EXPECT_TRUE(agrees(alone, block.reference())) << recipe;
     for (const std::int32_t threads : {2, 3, 8}) {
       Backwards backwards = {threads};
       block.options.executor = &backwards.executor;
-      EXPECT_EQ(block.run(backend), alone) << threads << " threads: " << recipe;
+      EXPECT_EQ(block.run(target), alone) << threads << " threads: " << recipe;
       EXPECT_GE(backwards.most_tasks, 2) << threads << " threads: " << recipe;
     }
     block.options.executor = ogive_thread_pool();
-    EXPECT_EQ(block.run(backend), alone) << recipe;
+    EXPECT_EQ(block.run(target), alone) << recipe;
     const Options one_thread;
-    EXPECT_EQ(block.run(backend, &one_thread), alone) << "in the least workspace: " << recipe;
+    EXPECT_EQ(block.run(target, &one_thread), alone) << "in the least workspace: " << recipe;
   };
   for_each_storage({.tokens = 1, .in = 261, .hidden = 523, .out = 259}, check_threads);
   for_each_storage({.tokens = 16, .in = 262, .hidden = 300, .out = 259}, check_threads);
@@ -198,12 +180,12 @@ TEST(Ffn, GivesTheSameBitsOnAnyNumberOfThreads) {
 TEST(Ffn, KeepsANonFiniteTokenFromTheOthers) {
   for (const std::int64_t tokens : {3, 20}) {
     for_each_storage({.tokens = tokens, .in = 19, .hidden = 21, .out = 5}, [](const Recipe& r) {
-      for (const cpu::Backend& backend : cpu::available_backends()) {
+      for (const Target& target : Block(r).targets()) {
         Block block(r);
-        const std::vector<double> clean = block.run(backend);
+        const std::vector<double> clean = block.run(target);
         block.x.set(0, r.in - 1, NAN);
         block.x.set(1, 0, INFINITY);
-        const std::vector<double> got = block.run(backend);
+        const std::vector<double> got = block.run(target);
         for (std::int64_t i = 0; i < r.out; ++i) EXPECT_TRUE(std::isnan(got[i])) << r;
         EXPECT_TRUE(std::equal(got.begin() + 2 * r.out, got.end(), clean.begin() + 2 * r.out)) << r;
       }
@@ -218,8 +200,8 @@ TEST(Ffn, LetsNoPaddingIntoTheSums) {
       r.activation = OGIVE_SIGMOID;
       Block block(r);
       block.x.set(0, 0, INFINITY);
-      for (const cpu::Backend& backend : cpu::available_backends()) {
-        EXPECT_TRUE(std::isfinite(block.run(backend)[0])) << backend.name << ": " << r;
+      for (const Target& target : block.targets()) {
+        EXPECT_TRUE(std::isfinite(block.run(target)[0])) << target.name << ": " << r;
       }
     });
   }
@@ -230,7 +212,7 @@ TEST(Ffn, WorksInPlace) {
     Block block({.tokens = tokens, .in = 24, .hidden = 600, .out = 24});
     Backwards backwards = {4};
     block.options.executor = &backwards.executor;
-    const std::vector<double> apart = block.run(*cpu::chosen_backend());
+    const std::vector<double> apart = block.run();
     const FfnWeights weights = {.up = block.up.view(),
                                 .down = block.down.view(),
                                 .up_bias = block.up_bias.view(),
@@ -242,9 +224,9 @@ TEST(Ffn, WorksInPlace) {
 
 TEST(Ffn, IgnoresAndKeepsTheCallersRoundingMode) {
   Block block({.tokens = 20});
-  const std::vector<double> nearest = block.run(*cpu::chosen_backend());
+  const std::vector<double> nearest = block.run();
   std::fesetround(FE_UPWARD);
-  const std::vector<double> upward = block.run(*cpu::chosen_backend());
+  const std::vector<double> upward = block.run();
   const int mode = std::fegetround();
   std::fesetround(FE_TONEAREST);
   EXPECT_EQ(mode, FE_UPWARD);

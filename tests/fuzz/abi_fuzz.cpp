@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "core/job.hpp"
+#include "ogive/linear.h"
 #include "views.hpp"
 
 namespace ogive::testing {
@@ -139,30 +140,111 @@ void fuzz_elementwise(FuzzedDataProvider& data, Views& views, ogive_activation a
   }
 }
 
+ogive_dtype choose_matrix_type(FuzzedDataProvider& data) {
+  return data.PickValueInArray<ogive_dtype>({OGIVE_FLOAT32, OGIVE_BFLOAT16, OGIVE_FLOAT16});
+}
+
+// Quantises a matrix, perhaps damages the bytes, and loads them. Null if either step is refused.
+// Bytes that only open, and would fail verification, must still be safe to use.
+const ogive_quantized* load_quantized(FuzzedDataProvider& data, Views& views,
+                                      const ogive_view* weight, Bytes& stored) {
+  std::size_t bytes = 0;
+  if (ogive_quantized_size(weight->rows, weight->cols, &bytes) != OGIVE_OK || bytes > 1U << 20) {
+    return nullptr;
+  }
+  stored.resize(bytes);
+  if (ogive_quantize_weight(weight, stored.data(), bytes, nullptr) != OGIVE_OK) {
+    require(stored == Bytes(bytes), "a refused weight was partly written");
+    return nullptr;
+  }
+  const bool damaged = views.one_in(4);
+  for (int edits = damaged ? data.ConsumeIntegralInRange(0, 3) : 0; edits > 0; --edits) {
+    const std::size_t last = views.one_in(2) ? 31 : bytes - 1;
+    stored[data.ConsumeIntegralInRange<std::size_t>(0, last)] =
+        data.ConsumeIntegral<std::uint8_t>();
+  }
+  if (damaged && views.one_in(4)) {
+    stored.resize(data.ConsumeIntegralInRange<std::size_t>(0, 2 * bytes));
+    stored.shrink_to_fit();
+  }
+  const ogive_quantized* opened = nullptr;
+  const bool opens = ogive_quantized_open(stored.data(), stored.size(), &opened) == OGIVE_OK;
+  const bool sound = opens && ogive_quantized_verify(opened) == OGIVE_OK;
+  require(sound || damaged, "freshly quantised weights were refused");
+  return opened;
+}
+
+// Replaces a view by its quantised form, if that loads.
+void quantize(FuzzedDataProvider& data, Views& views, const ogive_view*& weight,
+              const ogive_quantized*& quantized, std::deque<Bytes>& stored) {
+  if (weight == nullptr || views.impossible()) return;
+  quantized = load_quantized(data, views, weight, stored.emplace_back());
+  if (quantized != nullptr) weight = nullptr;
+}
+
+// Calls run(workspace, bytes) with a workspace of about the size that size(&bytes) gives.
+template <class Size, class Run>
+void run_in_workspace(FuzzedDataProvider& data, Views& views, const ogive_view* y, Size size,
+                      Run run) {
+  std::size_t bytes = 0;
+  if (size(&bytes) != OGIVE_OK || bytes > 1U << 24) bytes = 64;
+  if (views.one_in(16)) bytes /= 2;
+  const std::size_t skew = data.ConsumeIntegralInRange(0, 63);
+  Bytes workspace(skew + bytes);
+  run_contained(views, {y}, [&] { return run(workspace.data() + skew, bytes); });
+}
+
+void fuzz_linear(FuzzedDataProvider& data, Views& views, ogive_activation activation) {
+  const std::int64_t tokens = choose_extent(data, views, 40);
+  const std::int64_t in = choose_extent(data, views, 210);
+  const std::int64_t out = views.one_in(4) ? in : choose_extent(data, views, 90);
+  const ogive_dtype dtype = choose_matrix_type(data);
+  ogive_linear_weights w = OGIVE_LINEAR_WEIGHTS_INIT;
+  w.weight = views.make(in, out, dtype);
+  std::deque<Bytes> stored;
+  if (views.one_in(2)) quantize(data, views, w.weight, w.quantized, stored);
+  if (w.quantized != nullptr && views.one_in(4)) {
+    const ogive_view* matrix = views.make(in, out, dtype);
+    run_contained(views, {matrix}, [&] { return ogive_dequantize_weight(w.quantized, matrix); });
+    return;
+  }
+  if (views.one_in(2)) w.bias = views.make(1, out, dtype);
+  const ogive_view* x = views.make(tokens, in, dtype);
+  const ogive_view* y = views.one_in(4) ? x : views.make(tokens, out, dtype);
+  run_in_workspace(
+      data, views, y,
+      [&](std::size_t* bytes) { return ogive_linear_workspace(&w, x->rows, bytes, nullptr); },
+      [&](void* at, std::size_t bytes) {
+        return ogive_linear(activation, x, &w, y, at, bytes, nullptr);
+      });
+}
+
 void fuzz_ffn(FuzzedDataProvider& data, Views& views, ogive_activation activation) {
   const ogive_options o = choose_options(data, views);
   const std::int64_t tokens = choose_extent(data, views, 70);
   const std::int64_t in = choose_extent(data, views, 70);
   const std::int64_t hidden = choose_extent(data, views, 140);
   const std::int64_t out = views.one_in(2) ? in : choose_extent(data, views, 70);
-  const ogive_dtype dtype = views.one_in(2) ? OGIVE_BFLOAT16 : OGIVE_FLOAT32;
+  const ogive_dtype dtype = choose_matrix_type(data);
   ogive_ffn_weights w = OGIVE_FFN_WEIGHTS_INIT;
   w.up = views.make(in, hidden, dtype);
   w.down = views.make(hidden, out, dtype);
   if (views.one_in(2)) w.gate = views.make(in, hidden, dtype);
+  std::deque<Bytes> stored;
+  if (views.one_in(3)) {
+    quantize(data, views, w.gate, w.quantized_gate, stored);
+    quantize(data, views, w.up, w.quantized_up, stored);
+    quantize(data, views, w.down, w.quantized_down, stored);
+  }
   if (views.one_in(4)) w.gate_bias = views.make(1, hidden, dtype);
   if (views.one_in(2)) w.up_bias = views.make(1, hidden, dtype);
   if (views.one_in(2)) w.down_bias = views.make(1, out, dtype);
   const ogive_view* x = views.make(tokens, in, dtype);
   const ogive_view* y = views.one_in(4) ? x : views.make(tokens, out, dtype);
-  std::size_t bytes = 0;
-  if (ogive_ffn_workspace(&w, x->rows, &bytes, &o) != OGIVE_OK || bytes > 1U << 24) bytes = 64;
-  if (views.one_in(16)) bytes /= 2;
-  const std::size_t skew = data.ConsumeIntegralInRange(0, 63);
-  Bytes workspace(skew + bytes);
-  run_contained(views, {y}, [&] {
-    return ogive_ffn(activation, x, &w, y, workspace.data() + skew, bytes, &o);
-  });
+  run_in_workspace(
+      data, views, y,
+      [&](std::size_t* bytes) { return ogive_ffn_workspace(&w, x->rows, bytes, &o); },
+      [&](void* at, std::size_t bytes) { return ogive_ffn(activation, x, &w, y, at, bytes, &o); });
 }
 
 void fuzz_split(FuzzedDataProvider& data, Views& views) {
@@ -195,6 +277,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t siz
     fuzz_split(data, views);
   } else if (views.one_in(4)) {
     fuzz_ffn(data, views, activation);
+  } else if (views.one_in(4)) {
+    fuzz_linear(data, views, activation);
   } else {
     fuzz_elementwise(data, views, activation);
   }

@@ -44,14 +44,15 @@ void multiply_in_out(const Packed& tokens, const Matrix& weight, const linear::S
 
 }  // namespace
 
-constinit const linear::Kernel gemm_bf16_out_in = {
-    linear::has_fast_avx512_bf16, takes<true>, out_in::kMr, out_in::kNr, &kPacking,
-    out_in::multiply<Bf16Dot>};
-constinit const linear::Kernel gemm_bf16_in_out = {linear::has_fast_avx512_bf16,
-                                                   takes<false>,
-                                                   in_out::kMr,
-                                                   in_out::kNr,
+constinit const linear::Kernel gemm_bf16_out_in = {linear::has_avx512_bf16,
+                                                   takes<true>,
+                                                   out_in::kMr,
+                                                   out_in::kNr,
                                                    &kPacking,
-                                                   multiply_in_out};
+                                                   out_in::multiply<Bf16Dot>,
+                                                   linear::has_fast_avx512_bf16};
+constinit const linear::Kernel gemm_bf16_in_out = {
+    linear::has_avx512_bf16,     takes<false>, in_out::kMr, in_out::kNr, &kPacking, multiply_in_out,
+    linear::has_fast_avx512_bf16};
 
 }  // namespace ogive::avx512
