@@ -3,10 +3,12 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 WITH_TOOLS := PATH="$(BIN):$$PATH"
 CONFIGURE := cmake -S . -G Ninja
-INSTALL := pip install --no-build-isolation -C build-dir=build/python
+# ONNX Runtime's headers, once `make onnx` has fetched them.
+WITH_HEADERS := CMAKE_PREFIX_PATH="$(CURDIR)/build/onnxruntime$${CMAKE_PREFIX_PATH:+:$$CMAKE_PREFIX_PATH}"
+INSTALL := $(WITH_HEADERS) pip install --no-build-isolation -C build-dir=build/python
 
 .PHONY: demo test test-cpp test-python test-torch test-studies test-models test-packaging package \
-	cpp lint tidy bench sweep hashes coefficients pictures gpu-check
+	onnx test-onnx cpp lint tidy bench sweep hashes coefficients pictures gpu-check
 
 demo: package
 	@"$(BIN)/ogive" demo
@@ -25,6 +27,22 @@ test-torch test-studies test-models: test-%: package .venv/with-test .venv/with-
 
 test-packaging: .venv/with-test
 	"$(BIN)/pytest" tests/packaging
+
+# The operators run again in the oldest runtime that is supported.
+test-onnx: onnx .venv/with-test .venv/with-test-torch build/onnxruntime-1.23.2
+	"$(BIN)/pytest" tests/onnx
+	PYTHONPATH="$(CURDIR)/build/onnxruntime-1.23.2" OGIVE_TEST_RUNTIME=1.23.2 \
+	  "$(BIN)/pytest" tests/onnx/test_onnx_operators.py
+
+onnx: build/onnxruntime/include .venv/with-onnx
+	$(MAKE) package
+
+build/onnxruntime/include:
+	micromamba create --yes --quiet --no-deps --prefix "$(CURDIR)/build/onnxruntime" \
+	  --override-channels --channel conda-forge 'onnxruntime-cpp=1.24.2=*cpu*'
+
+build/onnxruntime-%: | .venv/pyvenv.cfg
+	"$(BIN)/pip" install --quiet --no-compile --no-deps --target $@ onnxruntime==$*
 
 package: .venv/with-build
 	$(WITH_TOOLS) $(INSTALL) --quiet .
@@ -51,7 +69,7 @@ lint: .venv/with-lint .venv/with-test-torch package
 
 tidy: .venv/with-build
 	sh tools/prerequisites.sh
-	$(WITH_TOOLS) CC=clang CXX=clang++ $(CONFIGURE) -B build/tidy -DOGIVE_TIDY=ON \
+	$(WITH_TOOLS) $(WITH_HEADERS) CC=clang CXX=clang++ $(CONFIGURE) -B build/tidy -DOGIVE_TIDY=ON \
 	  -DOGIVE_TESTS=ON -DOGIVE_FUZZ=ON -DOGIVE_BENCHMARKS=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
 	  -DPython_EXECUTABLE="$(BIN)/python" -Dnanobind_DIR="$$("$(BIN)/python" -m nanobind --cmake_dir)"
 	run-clang-tidy -quiet -j 2 -p build/tidy '^(?!.*/site-packages/)'

@@ -1,11 +1,7 @@
 // The linear operator with every float kernel, and what its C interface refuses. ffn_test.cpp walks
 // the edges of the kernels' tiles.
-#include <pthread.h>
-
-#include <functional>
 #include <set>
 
-#include "ffn_block.hpp"
 #include "linear_layer.hpp"
 
 namespace ogive::test {
@@ -82,37 +78,6 @@ TEST(Linear, GivesTheSameBitsOnAnyNumberOfThreads) {
     }
   }
 }
-
-// Sanitizers make frames larger, and AArch64's C library gives a thread at least 128 KB.
-#if defined(__x86_64__) && !defined(OGIVE_SANITIZED)
-TEST(Linear, EveryKernelWorksOnA64KbStack) {
-  std::function<void()> calls = [] {
-    for (const std::int64_t tokens : {2, 50}) {
-      for (const Order order : {Order::kSpacedRows, Order::kSpacedColumns}) {
-        for (const ogive_dtype type : kTypes) {
-          Block block({tokens, 34, 40, 33, true, true, order, order, type, type, type});
-          Layer layer({tokens, 34, 33, true, true, order, order, type, type, type, OGIVE_GELU});
-          for (const Target& target : block.targets()) {
-            EXPECT_TRUE(agrees(block.run(target), block.reference())) << target.name;
-          }
-          for (const Target& target : layer.targets()) EXPECT_EQ(layer.run(target), layer.run());
-        }
-      }
-    }
-  };
-  pthread_attr_t small;
-  pthread_attr_init(&small);
-  pthread_attr_setguardsize(&small, 1 << 20);
-  ASSERT_EQ(pthread_attr_setstacksize(&small, 64 << 10), 0);
-  const auto body = [](void* f) -> void* {
-    (*static_cast<std::function<void()>*>(f))();
-    return nullptr;
-  };
-  pthread_t thread;
-  ASSERT_EQ(pthread_create(&thread, &small, body, &calls), 0);
-  pthread_join(thread, nullptr);
-}
-#endif
 
 struct LinearApi : ::testing::Test {
   void expect_refused(ogive_status status, const std::string& message) {

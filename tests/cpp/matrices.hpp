@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -20,6 +21,18 @@ inline constexpr Order kOrders[] = {Order::kRows, Order::kColumns, Order::kSpace
                                     Order::kSpacedColumns, Order::kReversed};
 inline constexpr Order kDenseOrders[] = {Order::kRows, Order::kColumns};
 inline constexpr ogive_dtype kTypes[] = {OGIVE_FLOAT32, OGIVE_BFLOAT16, OGIVE_FLOAT16};
+
+// By their codes. Converting each element from the definition would take most of a test's time.
+inline const std::vector<float>& float16_values() {
+  static const std::vector<float> values = [] {
+    std::vector<float> all(1 << 16);
+    for (testing::Code code = 0; code < all.size(); ++code) {
+      all[code] = static_cast<float>(testing::decode({OGIVE_FLOAT16}, code));
+    }
+    return all;
+  }();
+  return values;
+}
 
 // A matrix that owns exactly the bytes it spans, at an odd address. Gaps hold NaN.
 class Stored {
@@ -50,12 +63,15 @@ class Stored {
 
   [[nodiscard]] const ogive_view& view() const { return view_; }
 
-  // A bfloat16 is the upper half of a float, which is quicker than the general conversion.
+  // Rounds towards zero. A bfloat16 is the upper half of a float.
   void set(std::int64_t row, std::int64_t col, float value) {
-    const testing::Code code = view_.dtype == OGIVE_FLOAT16
-                                   ? testing::encode({OGIVE_FLOAT16}, value)
-                                   : std::bit_cast<std::uint32_t>(value) >> shift();
-    std::memcpy(at(row, col), &code, size_of(view_.dtype));
+    std::uint32_t bits = std::bit_cast<std::uint32_t>(value) >> shift();
+    if (view_.dtype == OGIVE_FLOAT16) {
+      const std::span<const float> ordered = std::span(float16_values()).first(0x7C01);
+      const auto below = std::ranges::upper_bound(ordered, std::abs(value)) - ordered.begin() - 1;
+      bits = std::isnan(value) ? 0x7E00 : (bits >> 31 << 15) | below;
+    }
+    std::memcpy(at(row, col), &bits, size());
   }
 
   // Sets each element to value(row, col), in row-major order.
@@ -70,16 +86,16 @@ class Stored {
   [[nodiscard]] std::vector<double> values() const {
     std::vector<double> all(view_.rows * view_.cols);
     for (std::int64_t i = 0; i < view_.rows * view_.cols; ++i) {
-      testing::Code bits = 0;
-      std::memcpy(&bits, at(i / view_.cols, i % view_.cols), size_of(view_.dtype));
-      all[i] = view_.dtype == OGIVE_FLOAT16
-                   ? static_cast<double>(testing::decode({OGIVE_FLOAT16}, bits))
-                   : std::bit_cast<float>(static_cast<std::uint32_t>(bits) << shift());
+      std::uint32_t bits = 0;
+      std::memcpy(&bits, at(i / view_.cols, i % view_.cols), size());
+      all[i] = view_.dtype == OGIVE_FLOAT16 ? float16_values()[bits]
+                                            : std::bit_cast<float>(bits << shift());
     }
     return all;
   }
 
  private:
+  [[nodiscard]] int size() const { return view_.dtype == OGIVE_FLOAT32 ? 4 : 2; }
   [[nodiscard]] int shift() const { return view_.dtype == OGIVE_BFLOAT16 ? 16 : 0; }
   [[nodiscard]] std::byte* at(std::int64_t row, std::int64_t col) const {
     return static_cast<std::byte*>(view_.data) +

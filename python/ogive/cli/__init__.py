@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 import ogive
-from ogive.cli import apply, audit, bench, demo, evaluate, info, plot, table
+from ogive.cli import apply, audit, bench, convert, demo, evaluate, info, plot, table
 
 # Each module has `add_arguments(parser)` and `run(arguments)`, and its docstring is its help.
 _COMMANDS = {
@@ -15,6 +15,7 @@ _COMMANDS = {
     "table": table,
     "plot": plot,
     "audit": audit,
+    "convert": convert,
     "info": info,
     "demo": demo,
     "bench": bench,
