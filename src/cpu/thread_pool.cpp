@@ -1,7 +1,6 @@
 #include "cpu/thread_pool.hpp"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -11,6 +10,8 @@
 #include <mutex>
 #include <new>
 #include <thread>
+
+#include "cpu/processors.hpp"
 
 namespace ogive::cpu {
 namespace {
@@ -70,6 +71,7 @@ class Pool {
   }
 
   [[noreturn]] void work() {
+    spread_this_thread();
     for (;;) {
       const auto until = std::chrono::steady_clock::now() + kLinger;
       while (seats_ == 0 && std::chrono::steady_clock::now() < until) std::this_thread::yield();
@@ -105,20 +107,11 @@ Pool* pool = nullptr;
 
 std::atomic<std::int32_t> chosen_count = 0;
 
-std::int32_t processor_count() {
-  auto count = static_cast<std::int32_t>(std::thread::hardware_concurrency());
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) count = CPU_COUNT(&allowed);
-#endif
-  return std::clamp(count, 1, kMaxThreads);
-}
-
 }  // namespace
 
 std::int32_t thread_count() {
   if (std::int32_t unset = 0; chosen_count == 0) {
-    chosen_count.compare_exchange_strong(unset, processor_count());
+    chosen_count.compare_exchange_strong(unset, std::min(default_thread_count(), kMaxThreads));
   }
   return chosen_count;
 }
