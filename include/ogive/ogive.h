@@ -133,8 +133,12 @@ typedef struct ogive_options {
    * product that reads them. The field is wide so that the struct does not end in padding. */
   int64_t flush;
 
-  /* ogive_forward on float32, with no other operand: the correctly rounded value. */
-  int64_t precise;
+  /* The correctly rounded value: for ogive_forward to float32, with no further operand. */
+  int32_t precise;
+
+  /* As `flush`, and allow zero for the value and the derivative of gelu below -11 and of gelu_tanh
+   * below -9. Those are under 1e-25, and would make subnormal products with small gradients. */
+  int32_t flush_tail;
 } ogive_options;
 
 /* A struct whose `size` is set, and whose other fields are zero. */
@@ -236,7 +240,7 @@ OGIVE_API const char* ogive_activation_name(ogive_activation activation);
 OGIVE_API ogive_status ogive_activation_from_name(const char* name, ogive_activation* activation);
 
 /* A ready executor, shared by the process. It starts its threads on first use and survives a fork.
- * By default it has one thread for each processor that the process may run on. */
+ * Its default size follows OGIVE_NUM_THREADS, OMP_NUM_THREADS, the affinity and the CPU quota. */
 OGIVE_API const ogive_executor* ogive_thread_pool(void);
 OGIVE_API ogive_status ogive_set_num_threads(int32_t count);
 OGIVE_API int32_t ogive_get_num_threads(void);

@@ -4,6 +4,13 @@
 // optionally `fast_value` and `fast_first`. `second` is only ever run on Doubles. For the tests it
 // adds `definition`, the textbook formula over a high-precision number that differentiates itself,
 // and `kHardest`, the float32 inputs at which the three functions are furthest off.
+//
+// These are optional too:
+//
+//   near_value, kNear         the bits of `value` for |x| < kNear, quicker on AVX2 and NEON
+//   value_without_underflow   the bits of `value`, with no step that has a subnormal result
+//   estimate, kEstimateError  on Doubles, a quicker value of a float32, and its relative error
+//   kTailEnd                  left of it, `flush_tail` makes the value and the derivative zero
 #pragma once
 
 #include "core/job.hpp"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "activations/activation.hpp"
+#include "math/mills.hpp"
 #include "math/normal_tail.hpp"
 
 namespace ogive::OGIVE_TARGET {
@@ -9,6 +10,8 @@ namespace ogive::OGIVE_TARGET {
 template <class V>
 struct Gelu : Activation<V> {
   static constexpr float kHardest[] = {-11.6440372F, -5.13742924F, 8.90521812F};
+  static constexpr float kTailEnd = -11;
+  static constexpr float kNear = kNearTailLimit;
 
   template <class R>
   static R definition(R x, double /*parameter*/) {
@@ -20,11 +23,35 @@ struct Gelu : Activation<V> {
     return ramp_from_tail(x, tail.a_times_factor, tail.rest);
   }
 
-  // Phi(x) + x * phi(x), from a table of its own.
+  static OGIVE_INLINE V near_value(V x) requires std::is_same_v<V, Floats> {
+    const NormalTail<V> tail = near_normal_tail(x);
+    return ramp_from_tail(x, tail.a_times_factor, tail.rest);
+  }
+
+  static OGIVE_INLINE V value_without_underflow(V x) requires std::is_same_v<V, Floats> {
+    const NormalTail<V> tail = normal_tail(x);
+    return ramp_without_underflow(x, tail.a_times_factor, tail.rest, kGeluUnderflow<float>);
+  }
+
+  static constexpr double kEstimateError = 0x1p-38;
+  static OGIVE_INLINE V estimate(V x) requires std::is_same_v<V, Doubles> {
+    const V a = min_abs(x, kBellLimit<double>);
+    const Scaled<V> e = bell(a);
+    return ramp_from_tail(x, a * e.scale, e.mantissa * mills_ratio(a));
+  }
+
+  // Phi(x) + x * phi(x). In float64 it has a table of its own.
   static OGIVE_INLINE V first(V x) {
-    const Normal<V> normal(min_abs(x, Normal<V>::limit()));
-    const V slope = horner(kGeluSlope<typename V::Scalar>, normal.piece, normal.a);
-    return step_from_tail(x, Scaled<V>{normal.bell.scale, normal.bell.mantissa * slope});
+    if constexpr (std::is_same_v<V, Floats>) {
+      const V a = min_abs(x, kBellLimit<float>);
+      const Scaled<V> e = bell(a);
+      const V slope = fma(a, -kNormalPeak, mills_ratio(a));
+      return step_from_tail(x, Scaled<V>{e.scale, e.mantissa * slope});
+    } else {
+      const Normal<V> normal(min_abs(x, Normal<V>::limit()));
+      const V slope = horner(kGeluSlope<double>, normal.piece, normal.a);
+      return step_from_tail(x, Scaled<V>{normal.bell.scale, normal.bell.mantissa * slope});
+    }
   }
 
   // (2 - x^2) * phi(x)
@@ -35,6 +62,7 @@ struct Gelu : Activation<V> {
   }
 
   static OGIVE_INLINE V fast_value(V x) requires HasFastTables<V> {
+    if constexpr (kPrefersDivision) return fast_ramp(x, kRationalGelu<float>);
     return fast_ramp(x, kFastGelu<V::kLargestTable>);
   }
   static OGIVE_INLINE V fast_first(V x) requires HasFastTables<V> {

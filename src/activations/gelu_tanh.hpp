@@ -12,6 +12,7 @@ template <class V>
 struct GeluTanh : Activation<V> {
   using T = typename V::Scalar;
   static constexpr float kHardest[] = {-4.99479532F, -4.96808195F, 10.626564F};
+  static constexpr float kTailEnd = -9;
 
   template <class R>
   static R definition(R x, double /*parameter*/) {
@@ -48,6 +49,7 @@ struct GeluTanh : Activation<V> {
   }
 
   static OGIVE_INLINE V fast_value(V x) requires HasFastTables<V> {
+    if constexpr (kPrefersDivision) return fast_ramp(x, kRationalGeluTanh<float>);
     return fast_ramp(x, kFastGeluTanh<V::kLargestTable>);
   }
   static OGIVE_INLINE V fast_first(V x) requires HasFastTables<V> {

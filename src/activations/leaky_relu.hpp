@@ -22,6 +22,10 @@ struct LeakyRelu : PiecewiseActivation<V> {
 
   [[nodiscard]] OGIVE_INLINE V value(V x) const { return select(x > 0.0, x, product(slope, x)); }
   [[nodiscard]] OGIVE_INLINE V first(V x) const { return LeakyRelu::sides(x, slope, 1.0); }
+  // What rounding took from the value.
+  [[nodiscard]] OGIVE_INLINE V residue(V x) const {
+    return select(x > 0.0, V(0.0), fma(slope, x, -value(x)));
+  }
   static OGIVE_INLINE V second(V x) { return LeakyRelu::sides(x, 0.0, 0.0); }
 };
 

@@ -4,6 +4,7 @@
 
 #include "api/arguments.hpp"
 #include "api/error.hpp"
+#include "api/split.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/thread_pool.hpp"
 
@@ -99,16 +100,17 @@ ogive_status ogive_split(const ogive_view* packed, ogive_layout layout, ogive_vi
     return fail(OGIVE_INVALID_ARGUMENT, "packed has an odd number of columns, %" PRId64,
                 packed->cols);
   }
-  ogive_view first = *packed;
-  first.cols /= 2;
-  ogive_view second = first;
-  if (!array.empty()) {
-    const std::int64_t skip = layout == OGIVE_INTERLEAVED ? 1 : first.cols;
-    second.data = static_cast<std::byte*>(first.data) + skip * array.byte_stride(1);
-    if (layout == OGIVE_INTERLEAVED) first.col_stride = second.col_stride *= 2;
-  }
-  *gate = layout == OGIVE_GATE_SECOND ? second : first;
-  *up = layout == OGIVE_GATE_SECOND ? first : second;
+  const Halves halves = split_axis(layout, packed->cols, array.empty() ? 0 : packed->col_stride);
+  const auto half = [&, whole = *packed](std::int64_t offset) {
+    ogive_view view = whole;
+    view.cols = halves.extent;
+    if (array.empty()) return view;
+    view.col_stride = halves.stride;
+    view.data = static_cast<std::byte*>(whole.data) + offset * size_of(whole.dtype);
+    return view;
+  };
+  *gate = half(halves.gate_offset);
+  *up = half(halves.up_offset);
   return OGIVE_OK;
 }
 

@@ -93,18 +93,40 @@ ogive_status read_order(const ogive_options& o, Formula& f) {
   return OGIVE_OK;
 }
 
+// The planner checks the types.
+ogive_status read_precise(const ogive_options& o, Formula& f) {
+  if (o.precise == 0) return OGIVE_OK;
+  if (o.fast != 0 || f.flush) {
+    return fail(OGIVE_UNSUPPORTED, "precise and %s cannot be combined",
+                o.fast != 0 ? "fast" : "flush");
+  }
+  if (f.slots != slot_bits(kX, kY) || f.adjusted()) {
+    return fail(OGIVE_UNSUPPORTED,
+                "precise is for the plain value, not for derivatives or fused forms");
+  }
+  // The hard cases are known for one parameter. A product has none.
+  const CatalogueEntry& entry = kCatalogue[f.activation];
+  if (!f.usual_parameter && f.activation != OGIVE_LEAKY_RELU) {
+    return fail(OGIVE_UNSUPPORTED, "precise needs %s's %s to be %g, not %g", entry.name,
+                entry.parameter.name, entry.parameter.fallback, f.parameter);
+  }
+  f.value = kPreciseValue;
+  return OGIVE_OK;
+}
+
 }  // namespace
 
 ogive_status read_formula(ogive_activation activation, const ogive_options& options,
                           Formula& formula) {
   OGIVE_TRY(check_activation(activation));
-  if (options.precise != 0) return fail(OGIVE_UNSUPPORTED, "precise is not offered in this form");
   formula.activation = activation;
-  formula.flush = options.flush != 0;
+  formula.flush_tail = options.flush_tail != 0;
+  formula.flush = options.flush != 0 || formula.flush_tail;
   OGIVE_TRY(read_parameter(options, formula));
   OGIVE_TRY(read_gating(options, formula));
   OGIVE_TRY(read_randomness(options, formula));
-  return read_order(options, formula);
+  OGIVE_TRY(read_order(options, formula));
+  return read_precise(options, formula);
 }
 
 }  // namespace ogive

@@ -20,6 +20,20 @@ bool needs_exact_value(const Job& job) {
   return from <= to && to <= 2 && !(from == 2 && kCatalogue[f.activation].exact_in_float);
 }
 
+// Keeps kPreciseValue for a float32 result. Narrower ones are correctly rounded in any mode.
+ogive_status check_precise(Job& job) {
+  if (job.formula.value != kPreciseValue) return OGIVE_OK;
+  const ogive_dtype from = job.operand[kX].dtype;
+  const ogive_dtype to = job.operand[kY].dtype;
+  if (to == OGIVE_FLOAT64 || size_of(from) > size_of(to) ||
+      (to == OGIVE_FLOAT32 && is_scaled(from))) {
+    return fail(OGIVE_UNSUPPORTED, "precise is not offered from %s to %s", name_of(from),
+                name_of(to));
+  }
+  if (to != OGIVE_FLOAT32) job.formula.value = kValue;
+  return OGIVE_OK;
+}
+
 void choose_precision(Job& job) {
   Formula& f = job.formula;
   for (int slot = 0; slot < kBiasGrad; ++slot) {
@@ -113,6 +127,7 @@ ogive_status plan(const Call& call, Job& job) {
   }
   OGIVE_TRY(read_formula(call.activation, call.options, job.formula));
   job.scale_block = call.options.scale_block;
+  OGIVE_TRY(check_precise(job));
   choose_precision(job);
   return arrange_axes(call, job);
 }

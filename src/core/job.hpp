@@ -70,11 +70,12 @@ OGIVE_SHARED constexpr Function value_beside(Function function) {
 
 struct Formula {
   ogive_activation activation;
-  Function value;       // kLeaningValue asks for a correctly rounded narrow result
+  Function value;       // of a forward call
   Function derivative;  // of a backward call
   unsigned slots;       // a bit for each operand that is present
   bool wide;            // compute in float64, not float32
   bool flush;           // a subnormal result may be zero
+  bool flush_tail;      // and so may one past the activation's kTailEnd
   bool stochastic;
   float dropout;
   double keep_scale;     // 1 / (1 - dropout)

@@ -8,6 +8,12 @@
 
 namespace ogive::cpu {
 
+#ifdef __x86_64__
+inline constexpr bool kSubnormalsAreSlow = true;
+#else
+inline constexpr bool kSubnormalsAreSlow = false;
+#endif
+
 // Rounds to nearest, keeps subnormals and traps nothing. Afterwards the thread has its own modes
 // and exception flags back. Arithmetic belongs in a call that is not inlined beside this.
 // With `flush`, x86 gives zero for a subnormal result, which there can cost a hundred cycles.

@@ -7,12 +7,28 @@ namespace ogive::OGIVE_TARGET {
 
 inline constexpr std::int64_t kPrefetchBytes = 2048;
 
-// Adjacent elements at any alignment. Biases have the compute type. Sums are doubles, and are added
-// to.
+// What a kernel does about the tiniest float32 results.
+enum class Underflow {
+  kByProcessor,   // they are subnormal, or zero if the thread flushes
+  kWithoutStall,  // they are subnormal, made without the slow operation where that is possible
+  kPastTailEnd    // as kByProcessor, and zero past the activation's kTailEnd
+};
+
+OGIVE_INLINE Underflow underflow_of(const Formula& f) {
+  if (f.flush_tail) return Underflow::kPastTailEnd;
+  return f.flush ? Underflow::kByProcessor : Underflow::kWithoutStall;
+}
+
+// The operands of a 16-bit kernel that may have either the storage type or the compute type.
+inline constexpr unsigned kEitherTypeSlots = slot_bits(kY, kGrad, kBias, kUpBias);
+
+// Adjacent elements at any alignment. Sums are doubles, and are added to.
 struct Streams {
   unsigned slots;
   std::byte* data[kScales];
   std::int64_t ahead = kPrefetchBytes;  // how far past each access to prefetch
+  unsigned stored = kShapedSlots;       // those with the storage type, not the compute type
+  Underflow underflow = Underflow::kByProcessor;
 };
 
 // `count` is a multiple of kStepCount. An output may be exactly an input.
@@ -28,6 +44,9 @@ struct Purpose {
 
 // Null if there is none. For the compute type there is always one without biases or kUpGrad.
 Kernel kernel_for(const Purpose& purpose);
+
+// The same for kPreciseValue, on float32.
+Kernel precise_kernel_for(ogive_activation activation);
 
 template <class V>
 inline constexpr ogive_dtype kComputeType =

@@ -2,19 +2,18 @@
 #include <cstring>
 
 #include "cpu/runner.hpp"
+#include "cpu/scratch.hpp"
 #include "patterns/quantise.hpp"
 
 namespace ogive::OGIVE_TARGET {
 namespace {
 
-// Columns times sums in a strip. Wide strips let memory be read in long runs.
-constexpr int kStripRoom = 3072;
+// The most columns times sums in a strip. Wide strips let memory be read in long runs.
+constexpr std::int64_t kStripRoom = 3072;
 
 // Goes down a strip of columns, in the order that kSumRuns describes.
 template <class V>
-[[gnu::noinline]] void sum_strip(const Job& job, Runner<V>& runner, std::int64_t col, int width) {
-  alignas(64) double totals[kStripRoom];
-  alignas(64) double partial[kStripRoom];
+void sum_strip(const Job& job, Runner<V>& runner, std::int64_t col, int width, double* totals) {
   const auto for_each_sum = [&](auto visit) OGIVE_LAMBDA {
     for (int sum = kBiasGrad, start = 0; sum <= kSlopeGrad; ++sum) {
       if (!job.formula.has(sum)) continue;
@@ -23,6 +22,7 @@ template <class V>
     }
   };
   const int used = width * __builtin_popcount(job.formula.slots & kSumSlots);
+  double* const partial = totals + used;
   const std::int64_t height = divide_up(job.rows, kSumRuns);
   double* const run_sums = height == 1 ? totals : partial;
   for_each_sum([&](int sum, int start) { runner.sum_into(sum, run_sums + start, col); });
@@ -46,14 +46,30 @@ template <class V>
   });
 }
 
+template <class V>
+[[gnu::noinline]] void sum_columns(const Job& job, Runner<V>& runner, Range cols) {
+  cpu::Scratch scratch;
+  const std::span<std::byte> room = scratch.bytes();
+  const auto most = lesser(kStripRoom, static_cast<std::int64_t>(room.size() / sizeof(double) / 2));
+  const int widest = static_cast<int>(most) / __builtin_popcount(job.formula.slots & kSumSlots);
+  for_each_piece(cols, widest - widest % kStepCount, [&](std::int64_t col, int width) {
+    sum_strip(job, runner, col, width, reinterpret_cast<double*>(room.data()));
+  });
+}
+
 // The largest finite magnitude among `count` numbers and `peak`.
 template <class V, class T = typename V::Scalar>
 T peak_of(const std::byte* y, int count, T peak) {
-  V peaks = peak;
+  // A maximum for each register of a step, so that none waits for another.
+  V each[kStepRegisters];
+  for (V& peaks : each) peaks = peak;
   std::int64_t i = 0;
-  for (; i + V::kCount <= count; i += V::kCount) {
-    peaks = raise_peak(peaks, V::load(y + i * sizeof(T)));
+  while (i + kStepRegisters * V::kCount <= count) {
+    OGIVE_UNROLL
+    for (V& peaks : each) peaks = raise_peak(peaks, V::load(y + i * sizeof(T))), i += V::kCount;
   }
+  V peaks = each[0];
+  for (int r = 1; r < kStepRegisters; ++r) peaks = max(peaks, each[r]);
   for (; i < count; ++i) peaks = raise_peak(peaks, V(read<T>(y, i)));
   // Magnitudes are ordered as their bits are, and the compiler will reduce integers in registers.
   typename V::Unsigned lanes[V::kCount];
@@ -77,10 +93,13 @@ void store_scaled(Run run, float scale, const std::byte* y) {
 }
 
 template <class V>
-void quantise_blocks(const Job& job, Runner<V>& runner, std::int64_t row, std::int64_t col,
-                     int count) {
+[[gnu::noinline]] void quantise_blocks(const Job& job, Runner<V>& runner, std::int64_t row,
+                                       std::int64_t col, int count) {
   using T = typename V::Scalar;
-  const std::byte* const y = runner.compute(row, col, count).y;
+  Tile tile;
+  std::byte* const y = tile.bytes;
+  runner.compute(row, col, count, y);
+  fetch_ahead(job, kY, row, col, count);
   float scales[kTileCount<V> / kScaleBlock];
   for_each_piece({0, count}, kScaleBlock, [&](std::int64_t at, int n) {
     const T peak = peak_of<V>(y + at * sizeof(T), n, T{0});
@@ -92,24 +111,33 @@ void quantise_blocks(const Job& job, Runner<V>& runner, std::int64_t row, std::i
   });
 }
 
-// The row's first tiles wait on the stack for its scale. Any others are computed twice.
+// A row's first tiles wait in `room` for its scale. Any others share its last tile, and are
+// computed twice.
 template <class V>
-[[gnu::noinline]] void quantise_row(const Job& job, Runner<V>& runner, std::int64_t row) {
-  constexpr int kKept = 32;
-  Tile kept[kKept];
+void quantise_row(const Job& job, Runner<V>& runner, std::int64_t row, std::span<std::byte> room) {
+  const auto tiles = static_cast<std::int64_t>(room.size() / kTileBytes);
+  const std::int64_t kept = job.cols() <= tiles * kTileCount<V> ? tiles : tiles - 1;
+  const auto place = [&](std::int64_t col) {
+    return room.data() + lesser(col / kTileCount<V>, kept) * kTileBytes;
+  };
   typename V::Scalar peak = 0;
   for_each_piece({0, job.cols()}, kTileCount<V>, [&](std::int64_t col, int count) {
-    const std::byte* const y = runner.compute(row, col, count).y;
-    peak = peak_of<V>(y, count, peak);
-    const std::int64_t tile = col / kTileCount<V>;
-    if (tile < kKept) std::memcpy(kept[tile].bytes, y, padded_bytes<V>(count));
+    runner.compute(row, col, count, place(col));
+    peak = peak_of<V>(place(col), count, peak);
   });
   const float scale = write_scale(job, row, 0, peak);
   for_each_piece({0, job.cols()}, kTileCount<V>, [&](std::int64_t col, int count) {
-    const std::int64_t tile = col / kTileCount<V>;
-    store_scaled<V>(run_of(job, kY, row, col, count), scale,
-                    tile < kKept ? kept[tile].bytes : runner.compute(row, col, count).y);
+    if (col / kTileCount<V> >= kept) runner.compute(row, col, count, place(col));
+    store_scaled<V>(fetch_ahead(job, kY, row, col, count), scale, place(col));
   });
+}
+
+template <class V>
+[[gnu::noinline]] void quantise_rows(const Job& job, Runner<V>& runner, Range rows) {
+  cpu::Scratch scratch;
+  for (std::int64_t row = rows.begin; row < rows.end; ++row) {
+    quantise_row(job, runner, row, scratch.bytes());
+  }
 }
 
 template <class V>
@@ -117,12 +145,9 @@ template <class V>
   Runner<V> runner(job);
   const bool scales = job.formula.has(kScales);
   if (job.formula.sums()) {
-    for_each_piece(share(job.cols(), kStepCount, part),
-                   kStripRoom / __builtin_popcount(job.formula.slots & kSumSlots),
-                   [&](std::int64_t col, int width) { sum_strip(job, runner, col, width); });
+    sum_columns(job, runner, share(job.cols(), kStepCount, part));
   } else if (scales && job.scale_block == 0) {
-    const Range rows = share(job.rows, 1, part);
-    for (std::int64_t row = rows.begin; row < rows.end; ++row) quantise_row(job, runner, row);
+    quantise_rows(job, runner, share(job.rows, 1, part));
   } else {
     for_each_row(job, part, [&](std::int64_t row, Range cols) {
       if (!scales) return runner.run_row(row, cols);

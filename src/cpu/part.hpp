@@ -1,23 +1,13 @@
 // Which elements make up one thread's part of a job.
 #pragma once
 
-#include "cpu/backend.hpp"
+#include "cpu/share.hpp"
 
 namespace ogive::OGIVE_TARGET {
 
-struct Range {
-  std::int64_t begin, end;
-};
-
-// The part's share of [0, total), cut at multiples of `unit`.
-OGIVE_INLINE Range share(std::int64_t total, std::int64_t unit, cpu::Part part) {
-  if (part.count == 1) return {0, total};
-  const std::int64_t units = divide_up(total, unit);
-  const auto cut = [&](std::int64_t i) OGIVE_LAMBDA {
-    return lesser(total, (units / part.count * i + lesser(i, units % part.count)) * unit);
-  };
-  return {cut(part.index), cut(part.index + 1)};
-}
+using cpu::for_each_piece;
+using cpu::Range;
+using cpu::share;
 
 // Calls visit(row, columns) for the part's share of the elements. Rows are cut only between the
 // blocks that share a scale.
@@ -33,14 +23,6 @@ OGIVE_INLINE void for_each_row(const Job& job, cpu::Part part, Visit visit) {
     const std::int64_t first = mine.begin - lesser(mine.begin, row * strips);
     const std::int64_t last = lesser(strips, mine.end - row * strips);
     visit(row, Range{first * kScaleBlock, lesser(job.cols(), last * kScaleBlock)});
-  }
-}
-
-// Calls visit(first, count) for pieces of at most `most`.
-template <class Visit>
-OGIVE_INLINE void for_each_piece(Range range, int most, Visit visit) {
-  for (std::int64_t at = range.begin; at < range.end; at += most) {
-    visit(at, static_cast<int>(lesser(most, range.end - at)));
   }
 }
 

@@ -1,6 +1,8 @@
-// Runs pieces of a job's rows: straight through a kernel where it can, and otherwise by tiles. Both
-// follow one pattern with the same operations, so the bits do not depend on layout or length.
+// Runs pieces of a job's rows: through a kernel where it can, and otherwise by the tile machine.
+// Both follow one pattern with the same operations, so the bits do not depend on layout or length.
 #pragma once
+
+#include <cstring>
 
 #include "cpu/machine.hpp"
 #include "cpu/part.hpp"
@@ -12,28 +14,47 @@ void add(double* __restrict sums, const std::byte* __restrict terms, int count) 
   for (int i = 0; i < count; ++i) sums[i] += read<T>(terms, i);
 }
 
+// A kernel reads and writes its operands where they lie if it can. The others are staged in tiles:
+// biases of a third type, a result that is yet to be dropped out, scaled or converted, and a
+// gradient after its dropout.
 template <class V>
 class Runner {
  public:
   explicit Runner(const Job& job) : machine_(job), job_(job) {
     const Formula& f = job.formula;
     const ogive_dtype storage = job.operand[kX].dtype;
-    if (f.adjusted() || f.wide != (storage == OGIVE_FLOAT64)) return;
-    bool suits = true;
-    for_each_slot(f.slots & kShapedSlots, [&](int slot) {
-      suits &= job.operand[slot].dtype == storage && job.contiguous(slot);
+    if (f.limit != 0 || f.up_offset != 0 || f.stochastic || f.wide != (storage == OGIVE_FLOAT64)) {
+      return;
+    }
+    unsigned stored = 0;
+    unsigned computed = 0;
+    for_each_slot(f.slots & (kShapedSlots | kColumnSlots), [&](int slot) {
+      if (!job.contiguous(slot)) return;
+      if (job.operand[slot].dtype == storage) stored |= 1U << slot;
+      if (job.operand[slot].dtype == kComputeType<V>) computed |= 1U << slot;
     });
-    if (!suits) return;
-    kernel_ = kernel_for({f.activation, f.backward() ? f.derivative : f.value, f.slots, storage});
-    for_each_slot(f.slots & kColumnSlots, [&](int slot) {
-      converts_ |= job.operand[slot].dtype != kComputeType<V> || !job.contiguous(slot);
-    });
-    streams_.slots = f.slots;
+    staged_ = f.slots & (kShapedSlots | kColumnSlots) & ~stored & ~(computed & kEitherTypeSlots);
+    if (f.dropout != 0) {
+      if (f.wide || (f.backward() && (f.has(kY) || !f.has(kGrad)))) return;
+      staged_ |= f.backward() ? slot_bits(kGrad) : slot_bits(kY) & ~computed;
+    }
+    if ((staged_ & ~kEitherTypeSlots) != 0) return;
+    kernel_ = kernel_for({f.activation, f.backward() ? f.derivative : f.value,
+                          f.slots & ~slot_bits(kScales), storage});
+    streams_.slots = f.slots & ~slot_bits(kScales);
+    streams_.stored = stored & ~staged_;
+    streams_.underflow = underflow_of(f);
   }
 
-  // The results for up to a tile of one row, unwritten. They last until the next call.
-  Results<const std::byte*> compute(std::int64_t row, std::int64_t col, int count) {
-    return machine_.compute(row, col, count);
+  // Writes up to a tile of a forward call's results to `to`, as padded numbers of V's type. Their
+  // own place must have a type that no kernel writes.
+  void compute(std::int64_t row, std::int64_t col, int count, std::byte* to) {
+    const int body = kernel_ != nullptr ? count - count % kStepCount : 0;
+    if (body != 0) stream(row, col, body, to);
+    if (body == count) return;
+    for_each_piece({body, count}, machine_.capacity(), [&](std::int64_t at, int n) {
+      std::memcpy(to + at * sizeof(T), machine_.compute(row, col + at, n).y, padded_bytes<V>(n));
+    });
   }
 
   // Says where one of the sums is kept, for the columns from `col` on.
@@ -48,44 +69,72 @@ class Runner {
   // Computes and writes any part of a row, and adds it to the sums.
   void run_row(std::int64_t row, Range cols) {
     if (kernel_ != nullptr) {
-      if (cols.end - cols.begin > 16 * kTileCount<V>) cols.begin += align_stores(row, cols.begin);
+      const bool by_tiles = staged_ != 0 || job_.formula.dropout != 0;
+      if (!by_tiles && cols.end - cols.begin > 16 * kTileCount<V>) {
+        cols.begin += align_stores(row, cols.begin);
+      }
       const Range body = {cols.begin, cols.end - (cols.end - cols.begin) % kStepCount};
-      for_each_piece(body, converts_ ? kTileCount<V> : 1 << 30,
-                     [&](std::int64_t col, int count) { stream(row, col, count); });
+      for_each_piece(body, by_tiles ? kTileCount<V> : 1 << 30, [&](std::int64_t col, int count) {
+        std::byte* const y = machine_.spare(kStagedResult).bytes;
+        stream(row, col, count, y);
+        if (is_staged(kY)) store_tile<V>(fetch_ahead(job_, kY, row, col, count), y);
+      });
       cols.begin = body.end;
     }
-    for_each_piece(cols, kTileCount<V>, [&](std::int64_t col, int n) { run_tile(row, col, n); });
+    if (cols.begin == cols.end) return;
+    for_each_piece(cols, machine_.capacity(),
+                   [&](std::int64_t col, int count) { run_machine(row, col, count); });
   }
 
  private:
+  using T = typename V::Scalar;
+
+  // Which of the machine's spare tiles stages what.
+  enum Stage : int { kStagedResult, kStagedGrad, kStagedBias, kStagedUpBias };
+  static_assert(kBias == kGrad + 1 && kUpBias == kGrad + 2);
+
   template <class Visit>
   static OGIVE_INLINE void for_each_slot(unsigned slots, Visit visit) {
     for (; slots != 0; slots &= slots - 1) visit(__builtin_ctz(slots));
   }
 
+  [[nodiscard]] bool is_staged(int slot) const { return (staged_ >> slot & 1U) != 0; }
+
   double* sums_at(int sum, std::int64_t col) {
     return sums_[sum - kBiasGrad] + (col - first_summed_);
   }
 
-  void stream(std::int64_t row, std::int64_t col, int count) {
+  const std::byte* stage_input(int slot, std::int64_t row, std::int64_t col, int count) {
+    Tile& tile = machine_.spare(kStagedGrad + slot - kGrad);
+    const std::byte* const loaded = load_tile<V>(fetch_ahead(job_, slot, row, col, count), tile);
+    if (slot != kGrad || job_.formula.dropout == 0) return loaded;
+    apply_dropout(job_.formula, row * job_.cols() + col, count, loaded, tile.bytes);
+    return tile.bytes;
+  }
+
+  // A staged result goes to `y`.
+  void stream(std::int64_t row, std::int64_t col, int count, std::byte* y) {
+    const Formula& f = job_.formula;
     for_each_slot(streams_.slots, [&](int slot) {
       if (slot >= kBiasGrad) {
         streams_.data[slot] = reinterpret_cast<std::byte*>(sums_at(slot, col));
-      } else if (converts_ && (kColumnSlots >> slot & 1U) != 0) {
-        const Run run = run_of(job_, slot, row, col, count);
-        streams_.data[slot] = const_cast<std::byte*>(load_tile<V>(run, biases_[slot - kBias]));
-      } else {
+      } else if (!is_staged(slot)) {
         streams_.data[slot] = job_.address(slot, row, col);
+      } else {
+        streams_.data[slot] =
+            slot == kY ? y : const_cast<std::byte*>(stage_input(slot, row, col, count));
       }
     });
-    kernel_(streams_, count, job_.formula.parameter);
+    kernel_(streams_, count, f.parameter);
+    if (f.dropout != 0 && !f.backward()) {
+      apply_dropout(f, row * job_.cols() + col, count, streams_.data[kY], streams_.data[kY]);
+    }
   }
 
-  void run_tile(std::int64_t row, std::int64_t col, int count) {
-    const auto results = compute(row, col, count);
-    for_each_slot(job_.formula.slots & kSumSlots, [&](int sum) {
-      add<typename V::Scalar>(sums_at(sum, col), results.terms(sum), count);
-    });
+  void run_machine(std::int64_t row, std::int64_t col, int count) {
+    const auto results = machine_.compute(row, col, count);
+    for_each_slot(job_.formula.slots & kSumSlots,
+                  [&](int sum) { add<T>(sums_at(sum, col), results.terms(sum), count); });
     machine_.store(kY, results.y);
     machine_.store(kXGrad, results.x_grad);
     machine_.store(kUpGrad, results.up_grad);
@@ -96,15 +145,14 @@ class Runner {
     const Slot out = job_.formula.backward() ? kXGrad : kY;
     const auto gap = -reinterpret_cast<std::uintptr_t>(job_.address(out, row, col)) % kLineBytes;
     const int count = static_cast<int>(gap) / size_of(job_.operand[out].dtype);
-    if (count != 0) run_tile(row, col, count);
+    if (count != 0) run_machine(row, col, count);
     return count;
   }
 
-  Tile biases_[2];
   TileMachine<V> machine_;
   const Job& job_;
   Kernel kernel_ = nullptr;
-  bool converts_ = false;  // a bias has to pass through a tile
+  unsigned staged_ = 0;  // a bit for each slot
   Streams streams_;
   double* sums_[kSumCount] = {};
   std::int64_t first_summed_ = 0;

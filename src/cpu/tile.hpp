@@ -91,7 +91,12 @@ OGIVE_INLINE Run run_of(const Job& job, int slot, std::int64_t row, std::int64_t
 
 // The run as padded numbers of V's type: in `spare`, or where it lies if that will do.
 template <class V>
-const std::byte* load_tile(const Run& run, Tile& spare);
+const std::byte* load_tile(const Run& run, std::byte* spare);
+
+template <class V>
+OGIVE_INLINE const std::byte* load_tile(const Run& run, Tile& spare) {
+  return load_tile<V>(run, spare.bytes);
+}
 
 // Rounds padded numbers of V's type into the run.
 template <class V>

@@ -44,12 +44,12 @@ bool is_direct(const Run& run) {
   return run.stride == size_of(run.operand.dtype) && padded_count(run) == run.count;
 }
 
-const std::byte* gather(const Run& run, Tile& spare) {
+const std::byte* gather(const Run& run, std::byte* spare) {
   if (is_direct(run)) return run.operand.data;
   const std::int64_t size = size_of(run.operand.dtype);
-  copy(spare.bytes, size, run.operand.data, run.stride, run.count, static_cast<int>(size));
-  std::memset(spare.bytes + run.count * size, 0, (padded_count(run) - run.count) * size);
-  return spare.bytes;
+  copy(spare, size, run.operand.data, run.stride, run.count, static_cast<int>(size));
+  std::memset(spare + run.count * size, 0, (padded_count(run) - run.count) * size);
+  return spare;
 }
 
 void scatter(const Run& run, const std::byte* from) {
@@ -65,19 +65,19 @@ Run without_scale(Run run) {
 }  // namespace
 
 template <>
-const std::byte* load_tile<Floats>(const Run& run, Tile& spare) {
+const std::byte* load_tile<Floats>(const Run& run, std::byte* spare) {
   if (run.operand.dtype == OGIVE_FLOAT32) return gather(run, spare);
   Tile codes;
-  const std::byte* from = gather(run, codes);
+  const std::byte* from = gather(run, codes.bytes);
   const Floats scale = run.operand.scale;
   with_format(run.operand.dtype, run.operand.zero_point, [&](auto format) OGIVE_LAMBDA {
     constexpr int kSize = decltype(format)::kSize;
-    fill_steps<Floats>(spare.bytes, padded_bytes<Floats>(run.count), [&](std::size_t at) {
+    fill_steps<Floats>(spare, padded_bytes<Floats>(run.count), [&](std::size_t at) {
       const Floats x = format.load(from + at / (Float32::kSize / kSize));
       return kSize == 1 ? x * scale : x;
     });
   });
-  return spare.bytes;
+  return spare;
 }
 
 template <>
@@ -98,16 +98,16 @@ void store_tile<Floats>(const Run& run, const std::byte* from) {
 }
 
 template <>
-const std::byte* load_tile<Doubles>(const Run& run, Tile& spare) {
+const std::byte* load_tile<Doubles>(const Run& run, std::byte* spare) {
   if (run.operand.dtype == OGIVE_FLOAT64) return gather(run, spare);
   Tile floats;
   const std::byte* __restrict from = load_tile<Floats>(without_scale(run), floats);
   const double scale = run.operand.scale;
   const int count = padded_count(run);
   for (int i = 0; i < count; ++i) {
-    write(spare.bytes, i, read<float>(from, i) * scale);
+    write(spare, i, read<float>(from, i) * scale);
   }
-  return spare.bytes;
+  return spare;
 }
 
 template <>

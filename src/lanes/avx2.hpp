@@ -8,7 +8,8 @@
 #include "core/inline.hpp"
 
 #define OGIVE_NATIVE_HALF
-#define OGIVE_NATIVE_ROWS
+#define OGIVE_NATIVE_ORDERED
+#define OGIVE_NATIVE_DIVIDER
 
 namespace ogive::avx2::native {
 
@@ -37,42 +38,30 @@ OGIVE_INLINE F64 max(F64 a, F64 b) { return _mm256_max_pd(a, b); }
 OGIVE_INLINE F32 min_abs(F32 x, F32 limit) { return min(limit, (F32)((U32)x & (~0U >> 1))); }
 OGIVE_INLINE F64 min_abs(F64 x, F64 limit) { return min(limit, (F64)((U64)x & (~0ULL >> 1))); }
 
+OGIVE_INLINE auto are_numbers(F32 a, F32 b) {
+  return (Vector<std::int32_t>)_mm256_cmp_ps(a, b, _CMP_ORD_Q);
+}
+OGIVE_INLINE auto are_numbers(F64 a, F64 b) {
+  return (decltype(a < b))_mm256_cmp_pd(a, b, _CMP_ORD_Q);
+}
+
+template <class Mask>
+OGIVE_INLINE bool all(Mask mask) {
+  return _mm256_movemask_ps((F32)mask) == 0xFF;
+}
+
 template <int N>
 OGIVE_INLINE F32 lookup(const float* table, U32 index) {
   if constexpr (N == 8) {
-    return _mm256_permutevar8x32_ps(_mm256_loadu_ps(table), (__m256i)index);
+    // Not the intrinsic, for which compilers take the table from memory. That is slower on Zen 3.
+    F32 entries;
+    asm("vpermps %2, %1, %0" : "=x"(entries) : "x"(index), "x"(_mm256_loadu_ps(table)));
+    return entries;
   } else {
     static_assert(N == 16);
     const F32 upper = (F32)(index << 28);
     return _mm256_blendv_ps(lookup<8>(table, index), lookup<8>(table + 8, index), upper);
   }
-}
-
-// Loads a row for each lane and transposes them, which beats both 20 permutes and five gathers.
-OGIVE_INLINE void lookup_row(const float (&rows)[32][16], U32 index, F32 (&to)[5]) {
-  U32 offsets = index << 3;
-  asm("" : "+m"(offsets));  // loading a lane's low byte is cheaper than extracting and masking it
-  // A lane's first four numbers land in its own half of the register, and the fifth in the other.
-  F32 r[8];
-  OGIVE_UNROLL
-  for (std::int64_t lane = 0; lane < 8; ++lane) {
-    const std::int64_t offset = reinterpret_cast<const std::uint8_t*>(&offsets)[4 * lane];
-    r[lane] = _mm256_loadu_ps(reinterpret_cast<const float*>(rows) + 2 * offset + lane / 4 * 4);
-  }
-  const auto pair = [&](int i) OGIVE_LAMBDA { return _mm256_blend_ps(r[i], r[i + 4], 0xF0); };
-  const F32 low01 = _mm256_unpacklo_ps(pair(0), pair(1));
-  const F32 low23 = _mm256_unpacklo_ps(pair(2), pair(3));
-  const F32 high01 = _mm256_unpackhi_ps(pair(0), pair(1));
-  const F32 high23 = _mm256_unpackhi_ps(pair(2), pair(3));
-  to[0] = _mm256_shuffle_ps(low01, low23, 0x44);
-  to[1] = _mm256_shuffle_ps(low01, low23, 0xEE);
-  to[2] = _mm256_shuffle_ps(high01, high23, 0x44);
-  to[3] = _mm256_shuffle_ps(high01, high23, 0xEE);
-  const auto diagonal = [&](int i) OGIVE_LAMBDA {
-    return _mm256_blend_ps(_mm256_blend_ps(r[i], r[i + 1], 0x22),
-                           _mm256_blend_ps(r[i + 2], r[i + 3], 0x88), 0xCC);
-  };
-  to[4] = _mm256_permute2f128_ps(diagonal(0), diagonal(4), 0x21);
 }
 
 // Each double moves as two floats, from both halves of the table, and a blend chooses the half.
@@ -89,6 +78,16 @@ OGIVE_INLINE F64 lookup(const double* table, U64 index) {
 template <int kHalf>
 OGIVE_INLINE F64 half_as_doubles(F32 x) {
   return _mm256_cvtps_pd(_mm256_extractf128_ps(x, kHalf));
+}
+
+OGIVE_INLINE F32 doubles_as_floats(F64 first, F64 second) {
+  return _mm256_set_m128(_mm256_cvtpd_ps(second), _mm256_cvtpd_ps(first));
+}
+
+template <int kHalf>
+OGIVE_INLINE U64 interleave(U64 a, U64 b) {
+  return (U64)(kHalf == 0 ? _mm256_unpacklo_epi64((__m256i)a, (__m256i)b)
+                          : _mm256_unpackhi_epi64((__m256i)a, (__m256i)b));
 }
 
 OGIVE_INLINE U64 multiply_wide(U64 a, std::uint32_t b) {

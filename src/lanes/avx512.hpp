@@ -19,6 +19,7 @@
 #define OGIVE_NATIVE_PRODUCT
 #define OGIVE_NATIVE_SCALE
 #define OGIVE_NATIVE_REDUCE
+#define OGIVE_NATIVE_MASKS
 
 namespace ogive::avx512::native {
 
@@ -47,7 +48,12 @@ OGIVE_INLINE F64 max(F64 a, F64 b) { return _mm512_max_pd(a, b); }
 OGIVE_INLINE F32 scale(F32 x, F32 n) { return _mm512_scalef_ps(x, n); }
 OGIVE_INLINE F64 scale(F64 x, F64 n) { return _mm512_scalef_pd(x, n); }
 
-OGIVE_INLINE F32 past_half(F32 x) { return _mm512_reduce_ps(x, 1 << 4 | _MM_FROUND_NO_EXC); }
+OGIVE_INLINE F32 past_integer(F32 x) { return _mm512_reduce_ps(x, _MM_FROUND_NO_EXC); }
+
+template <class Mask>
+OGIVE_INLINE bool all(Mask mask) {
+  return _mm512_movepi32_mask((__m512i)mask) == 0xFFFF;
+}
 
 inline constexpr int kNanToZero = 8;  // the fix-up for a quiet NaN; 0 keeps each other kind
 OGIVE_INLINE F32 product(F32 a, F32 b) {
@@ -89,6 +95,17 @@ OGIVE_INLINE F64 lookup(const double* table, U64 index) {
 template <int kHalf>
 OGIVE_INLINE F64 half_as_doubles(F32 x) {
   return _mm512_cvtps_pd(_mm512_extractf32x8_ps(x, kHalf));
+}
+
+OGIVE_INLINE F32 doubles_as_floats(F64 first, F64 second) {
+  return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(first)), _mm512_cvtpd_ps(second),
+                            1);
+}
+
+template <int kHalf>
+OGIVE_INLINE U64 interleave(U64 a, U64 b) {
+  return (U64)(kHalf == 0 ? _mm512_unpacklo_epi64((__m512i)a, (__m512i)b)
+                          : _mm512_unpackhi_epi64((__m512i)a, (__m512i)b));
 }
 
 OGIVE_INLINE U64 multiply_wide(U64 a, std::uint32_t b) {

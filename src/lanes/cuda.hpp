@@ -14,15 +14,17 @@
 
 namespace ogive::OGIVE_TARGET::native {
 
-// Two loads in place of five.
-OGIVE_INLINE void lookup_row(const float (&rows)[32][16], std::uint32_t index, float (&to)[5]) {
-  const float* const row = rows[index % 32];
+// Two loads in place of six.
+OGIVE_INLINE void lookup_row(const float (&rows)[16][8], std::uint32_t index, float (&to)[6]) {
+  const float* const row = rows[index % 16];
   const float4 first = __ldg(reinterpret_cast<const float4*>(row));
+  const float2 second = __ldg(reinterpret_cast<const float2*>(row + 4));
   to[0] = first.x;
   to[1] = first.y;
   to[2] = first.z;
   to[3] = first.w;
-  to[4] = __ldg(row + 4);
+  to[4] = second.x;
+  to[5] = second.y;
 }
 
 // With -0 on the left, the hardware's maximum agrees with the lanes' on zeros and on NaN. The test

@@ -10,8 +10,11 @@
 //   fma(a, b, c)         a * b + c, rounded once
 //   min(a, b), max(a, b) a < b ? a : b and a > b ? a : b, so a NaN or a tie gives b
 //   min_abs(x, limit)    min(limit, |x|), with any result for NaN
-//   lookup<N>(t, i)      t[i % N], for N up to 16 or kLargestTable
+//   lookup<N>(t, i)      t[i % N], for N up to kLargestTable, and 16 on a target without lookup_row
 //   half_as_doubles<H>   the first (0) or second (1) half of a register of floats
+//   doubles_as_floats(a, b)  the reverse, rounded. One lane has only a first half
+//   all(mask)            whether a comparison held in every lane
+//   interleave<H>(a, b)  64-bit lane H of a and then of b, from each 128 bits; not for one lane
 //   multiply_wide(a, b)  the 64-bit product of the low halves of 64-bit lanes
 //   widen<N>, narrow<N>  N-byte unsigned integers in memory, to and from 32-bit lanes that fit
 //
@@ -20,10 +23,14 @@
 //   OGIVE_NATIVE_HALF      widen_half, narrow_half: float16 in memory
 //   OGIVE_NATIVE_BFLOAT    widen_bfloat, narrow_bfloat: bfloat16 in memory, with its subnormals
 //   OGIVE_NATIVE_PRODUCT   product(a, b): see below
+//   OGIVE_NATIVE_QUOTIENT  quotient(a, b) for floats: see below
 //   OGIVE_NATIVE_SCALE     scale(x, n): x * 2^floor(n)
-//   OGIVE_NATIVE_REDUCE    past_half(x): x less the nearest multiple of 1/2, with ties to even
-//   OGIVE_NATIVE_ROWS      lookup_row(rows, i, to): the first five of rows[i % 32]. A target needs
-//                          it if kLargestTable is 8
+//   OGIVE_NATIVE_REDUCE    past_integer(x): x less the nearest integer, with ties to even
+//   OGIVE_NATIVE_ORDERED   are_numbers(a, b): the mask of lanes in which neither is NaN
+//   OGIVE_NATIVE_POSITIVE_PART  positive_part(x): max(-0, x)
+//   OGIVE_NATIVE_MASKS     an operation takes a mask at no cost, so `select` beats bitwise logic
+//   OGIVE_NATIVE_DIVIDER   a division costs less than a few look-ups
+//   OGIVE_NATIVE_ROWS      lookup_row(rows, i, to): the first six of rows[i]
 #pragma once
 
 #include <cstddef>
@@ -85,6 +92,7 @@ struct Lanes {
   static OGIVE_INLINE Lanes lookup(const T (&table)[N], Bits index) {
     return wrap(native::lookup<N>(table, index));
   }
+  static OGIVE_INLINE bool all(Mask mask) { return native::all(mask); }
 
   friend OGIVE_INLINE Bits bits(Lanes a) { return bit_cast<Bits>(a.v); }
 
@@ -131,26 +139,71 @@ OGIVE_INLINE V times_power(V x, [[maybe_unused]] V power, [[maybe_unused]] V exp
 #endif
 }
 
-// x less `nearest`, which is the multiple of 1/2 that it rounds to.
-OGIVE_INLINE Floats past_half(Floats x, [[maybe_unused]] Floats nearest) {
+// x * 2^n, where both are normal numbers, or x and n are zero. The low bits of `word` hold n too.
+OGIVE_INLINE Floats add_exponent(Floats x, [[maybe_unused]] Floats n,
+                                 [[maybe_unused]] Floats::Bits word) {
+#ifdef OGIVE_NATIVE_SCALE
+  return Floats::wrap(native::scale(x.v, n.v));
+#else
+  return Floats::from_bits(bits(x) + (word << Floats::kFractionBits));
+#endif
+}
+
+// x less `nearest`, which is the integer that it rounds to.
+OGIVE_INLINE Floats past_integer(Floats x, [[maybe_unused]] Floats nearest) {
 #ifdef OGIVE_NATIVE_REDUCE
-  return Floats::wrap(native::past_half(x.v));
+  return Floats::wrap(native::past_integer(x.v));
 #else
   return x - nearest;
 #endif
 }
 
-// Row index % 32 of a table that is kept both as `rows` and as `columns`.
-template <class Table>
-OGIVE_INLINE void lookup_row(const Table& table, Floats::Bits index, Floats (&to)[5]) {
-#ifdef OGIVE_NATIVE_ROWS
-  Floats::Native row[5];
-  native::lookup_row(table.rows, index, row);
-  OGIVE_UNROLL
-  for (int i = 0; i < 5; ++i) to[i].v = row[i];
+#ifdef OGIVE_NATIVE_DIVIDER
+inline constexpr bool kPrefersDivision = true;
 #else
+inline constexpr bool kPrefersDivision = false;
+#endif
+
+// Whether a row is quicker to load than to look up a column at a time, in a table of that many.
+template <int kRows>
+#ifdef OGIVE_NATIVE_ROWS
+inline constexpr bool kLoadsRows = Floats::kCount == 1 || kRows > Floats::kLargestTable;
+#else
+inline constexpr bool kLoadsRows = false;
+#endif
+
+// Row index % kRows of a table that is kept both as `rows` and as `columns`.
+template <int kRows, class Table>
+OGIVE_INLINE void lookup_row(const Table& table, Floats::Bits index, Floats (&to)[6]) {
+  Floats::Native row[6];
+  if constexpr (!kLoadsRows<kRows>) {
+    OGIVE_UNROLL
+    for (int i = 0; i < 6; ++i) row[i] = native::lookup<kRows>(table.columns[i], index);
+  } else {
+#ifdef OGIVE_NATIVE_ROWS
+    native::lookup_row(table.rows, index % kRows, row);
+#endif
+  }
   OGIVE_UNROLL
-  for (int i = 0; i < 5; ++i) to[i] = Floats::lookup(table.columns[i], index);
+  for (int i = 0; i < 6; ++i) to[i].v = row[i];
+}
+
+// x if it is positive, +0 or NaN, and otherwise -0.
+template <class V>
+OGIVE_INLINE V positive_part(V x) {
+#ifdef OGIVE_NATIVE_POSITIVE_PART
+  return V::wrap(native::positive_part(x.v));
+#else
+  return max(-0.0, x);
+#endif
+}
+
+template <class V>
+OGIVE_INLINE typename V::Mask are_numbers(V a, V b) {
+#ifdef OGIVE_NATIVE_ORDERED
+  return native::are_numbers(a.v, b.v);
+#else
+  return is_number(a) & is_number(b);
 #endif
 }
 
@@ -165,6 +218,16 @@ OGIVE_INLINE V product(V a, V b) {
   const V fallback = select(is_number(a + b), V(0.0), ab);
   return select(is_number(ab), ab, fallback);
 #endif
+}
+
+// a / b, for b from 1/2 to 2^20 and a below 2^100 in size, or NaN. A quotient below 2^-102 may be a
+// little off, so the caller must scale such a one to zero.
+template <class V>
+OGIVE_INLINE V quotient(V a, V b) {
+#ifdef OGIVE_NATIVE_QUOTIENT
+  if constexpr (sizeof(typename V::Scalar) == 4) return V::wrap(native::quotient(a.v, b.v));
+#endif
+  return a / b;
 }
 
 // A NaN stays one.

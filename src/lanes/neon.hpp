@@ -8,6 +8,7 @@
 #include "core/inline.hpp"
 
 #define OGIVE_NATIVE_HALF
+#define OGIVE_NATIVE_POSITIVE_PART
 #define OGIVE_NATIVE_ROWS
 
 namespace ogive::neon::native {
@@ -40,31 +41,39 @@ OGIVE_INLINE V max(V a, V b) {
   return a > b ? a : b;
 }
 
+OGIVE_INLINE F32 positive_part(F32 x) { return vmaxq_f32(vdupq_n_f32(-0.0F), x); }
+OGIVE_INLINE F64 positive_part(F64 x) { return vmaxq_f64(vdupq_n_f64(-0.0), x); }
+
 OGIVE_INLINE F32 min_abs(F32 x, F32 limit) { return vminq_f32(vabsq_f32(x), limit); }
 OGIVE_INLINE F64 min_abs(F64 x, F64 limit) { return vminq_f64(vabsq_f64(x), limit); }
 
-template <int N>
-OGIVE_INLINE F32 lookup(const float* table, U32 index) {
-  const auto* const entries = reinterpret_cast<const std::uint8_t*>(table);
-  const auto bytes = (uint8x16_t)((index & (N - 1)) * 0x04040404 + 0x03020100);
-  if constexpr (N == 8) {
-    return (F32)vqtbl2q_u8(vld1q_u8_x2(entries), bytes);
-  } else {
-    static_assert(N == 16);
-    return (F32)vqtbl4q_u8(vld1q_u8_x4(entries), bytes);
-  }
+template <class Mask>
+OGIVE_INLINE bool all(Mask mask) {
+  return vminvq_u32((uint32x4_t)mask) != 0;
 }
 
-// Loads a row for each lane, and transposes them.
-OGIVE_INLINE void lookup_row(const float (&rows)[32][16], U32 index, F32 (&to)[5]) {
-  const auto row = [&](int lane) OGIVE_LAMBDA { return rows[index[lane] % 32]; };
-  const float32x4x2_t even = vzipq_f32(vld1q_f32(row(0)), vld1q_f32(row(2)));
-  const float32x4x2_t odd = vzipq_f32(vld1q_f32(row(1)), vld1q_f32(row(3)));
+template <int N>
+OGIVE_INLINE F32 lookup(const float* table, U32 index) {
+  static_assert(N == 8);
+  const auto* const entries = reinterpret_cast<const std::uint8_t*>(table);
+  const auto bytes = (uint8x16_t)((index & (N - 1)) * 0x04040404 + 0x03020100);
+  return (F32)vqtbl2q_u8(vld1q_u8_x2(entries), bytes);
+}
+
+// Loads a row for each lane and transposes them, which beats `tbl` over four registers.
+OGIVE_INLINE void lookup_row(const float (&rows)[16][8], U32 index, F32 (&to)[6]) {
+  const auto four = [&](int lane, int first)
+                        OGIVE_LAMBDA { return vld1q_f32(rows[index[lane]] + first); };
+  const float32x4x2_t even = vzipq_f32(four(0, 0), four(2, 0));
+  const float32x4x2_t odd = vzipq_f32(four(1, 0), four(3, 0));
+  const F32 last_even = vzip1q_f32(four(0, 4), four(2, 4));
+  const F32 last_odd = vzip1q_f32(four(1, 4), four(3, 4));
   to[0] = vzip1q_f32(even.val[0], odd.val[0]);
   to[1] = vzip2q_f32(even.val[0], odd.val[0]);
   to[2] = vzip1q_f32(even.val[1], odd.val[1]);
   to[3] = vzip2q_f32(even.val[1], odd.val[1]);
-  to[4] = F32{row(0)[4], row(1)[4], row(2)[4], row(3)[4]};
+  to[4] = vzip1q_f32(last_even, last_odd);
+  to[5] = vzip2q_f32(last_even, last_odd);
 }
 
 template <int N>
@@ -75,6 +84,15 @@ OGIVE_INLINE F64 lookup(const double* table, U64 index) {
 template <int kHalf>
 OGIVE_INLINE F64 half_as_doubles(F32 x) {
   return kHalf == 0 ? vcvt_f64_f32(vget_low_f32(x)) : vcvt_high_f64_f32(x);
+}
+
+OGIVE_INLINE F32 doubles_as_floats(F64 first, F64 second) {
+  return vcvt_high_f32_f64(vcvt_f32_f64(first), second);
+}
+
+template <int kHalf>
+OGIVE_INLINE U64 interleave(U64 a, U64 b) {
+  return U64{a[kHalf], b[kHalf]};
 }
 
 OGIVE_INLINE U64 multiply_wide(U64 a, std::uint32_t b) {

@@ -31,6 +31,8 @@ OGIVE_INLINE T max(T a, T b) {
 OGIVE_INLINE float min_abs(float x, float limit) { return min(limit, __builtin_fabsf(x)); }
 OGIVE_INLINE double min_abs(double x, double limit) { return min(limit, __builtin_fabs(x)); }
 
+OGIVE_INLINE bool all(bool mask) { return mask; }
+
 template <int N, class T, class Index>
 OGIVE_INLINE T lookup(const T* table, Index index) {
   return table[index % N];
@@ -40,6 +42,13 @@ template <int kHalf>
 OGIVE_INLINE double half_as_doubles(float x) {
   return x;
 }
+
+OGIVE_INLINE float doubles_as_floats(double first, double /*second*/) {
+  return static_cast<float>(first);
+}
+
+template <int kHalf, class T>
+T interleave(T a, T b);
 
 OGIVE_INLINE std::uint64_t multiply_wide(std::uint64_t a, std::uint32_t b) {
   return std::uint64_t{static_cast<std::uint32_t>(a)} * b;

@@ -23,12 +23,12 @@ struct Logistic {
 
   // sigma(u) for x > 0, and sigma(-u) otherwise.
   [[nodiscard]] OGIVE_INLINE V value(V x) const {
-    return select(x > 0.0, up * (1 / kUnit), down) / sum * kUnit;
+    return quotient(select(x > 0.0, up * (1 / kUnit), down), sum) * kUnit;
   }
 
   // factor * sigma'(u)
   [[nodiscard]] OGIVE_INLINE V density_times(V factor) const {
-    return down * (up * factor) / (sum * sum) * kUnit;
+    return quotient(down * (up * factor), sum * sum) * kUnit;
   }
 
   // The same for second derivatives, which have no room for the sum's rounding error twice over.
@@ -42,12 +42,13 @@ struct Logistic {
 
   // x * sigma(u(x)), given a = |x|.
   [[nodiscard]] OGIVE_INLINE V ramp(V x, V a) const {
-    return ramp_from_tail<V>(x, a * down / sum, kUnit);
+    return ramp_from_tail<V>(x, quotient(a * down, sum), kUnit);
   }
 
   // Its derivative, given a * u'.
   [[nodiscard]] OGIVE_INLINE V ramp_first(V x, V a_du) const {
-    return step_from_tail(x, Scaled<V>{kUnit, down * fma(-a_du, up, sum) / (sum * sum)});
+    const V tail = quotient(down * fma(-a_du, up, sum), sum * sum);
+    return step_from_tail(x, Scaled<V>{kUnit, tail});
   }
 
   // Its second derivative, given u' and u'' at a.

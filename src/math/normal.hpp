@@ -6,8 +6,10 @@
 
 namespace ogive::OGIVE_TARGET {
 
-// What functions of a = |x| share: the bell, a multiple of 2^(-a^2 / step), and which of eight
-// pieces a is in.
+inline constexpr double kNormalPeak = 0.398942280401432677939946;  // 1 / sqrt(2 pi)
+
+// What float64 functions of a = |x| share: the bell, a multiple of 2^(-a^2 / step), and which of
+// eight pieces a is in.
 //
 // The step is 2 ln 2 cut short, so that reducing a^2 by eighths of it takes one FMA and a^2 is
 // never rounded. The bell therefore drifts slightly from exp(-a^2 / 2), which the tables make up
@@ -38,7 +40,7 @@ struct Normal {
   // phi(a)
   [[nodiscard]] OGIVE_INLINE Scaled<V> density() const {
     constexpr double kHeight = kNormalEighths<T>.c[0][0] / kUnderHeadroom<V>;
-    constexpr double kPeak = 0.398942280401432677939946 / kHeight;  // 1 / sqrt(2 pi)
+    constexpr double kPeak = kNormalPeak / kHeight;
     return {bell.scale, bell.mantissa * fma(a * a, kPeak * kNormalDrift<T>, kPeak)};
   }
 };

@@ -12,22 +12,40 @@ struct NormalTail {
   V factor, a_times_factor, rest;
 };
 
-// In float32, a = |x| is a multiple of 1/2 plus d. The tail is its height at that multiple times
-// two to the power of a quartic in d. The linear term reaches 5, so it is reduced by sixteenths in
-// one FMA and never rounded. It takes 22 operations on AVX-512, and no division.
+// Where the first eight pieces end.
+inline constexpr float kNearTailLimit = 7.5;
+
+// In float32, a = |x| is an integer plus d. The tail is its height at that integer times two to the
+// power of a quintic in d. The linear term reaches 10, so it is reduced in one FMA and never
+// rounded. a must round to less than kPieces.
+template <int kPieces>
+OGIVE_INLINE NormalTail<Floats> normal_tail_by_pieces(Floats a) {
+  const Floats piece = a + kRounder<Floats>;
+  const Floats d = past_integer(a, piece - kRounder<Floats>);
+  Floats row[6];
+  lookup_row<kPieces>(kLogTail<float>, bits(piece), row);
+  auto& [linear, square, cube, fourth, fifth, height] = row;
+  if constexpr (kPieces > Floats::kLargestTable && !kLoadsRows<kPieces>) {
+    // The second half of the table has quartics, which saves a look-up.
+    const Floats first_half =
+        Floats::wrap(native::lookup<8>(kLogTail<float>.columns[4], bits(piece)));
+    fifth = select(a < kNearTailLimit, first_half, Floats(0.0));
+  }
+  const Floats rounded = fma(d, linear, kRounder<Floats>);
+  const Floats n = rounded - kRounder<Floats>;
+  const Floats curve = fma(fma(fma(fifth, d, fourth), d, cube), d, square);
+  const Floats drop = fma(-(curve * d), d, fma(-d, linear, n));  // n less the exponent
+  const Floats factor = add_exponent(height, n, bits(rounded));
+  return {factor, a * factor, horner(kLogTailDecay<float>, drop)};
+}
+
 OGIVE_INLINE NormalTail<Floats> normal_tail(Floats x) {
-  constexpr double kToHalves = kRounder<Floats> / 2;
-  const Floats a = min_abs(x, kLogTailLimit<float>);
-  const Floats halves = a + kToHalves;
-  const Floats d = past_half(a, halves - kToHalves);
-  Floats row[5];
-  lookup_row(kLogTail<float>, bits(halves), row);
-  const auto& [linear, square, cube, fourth, height] = row;
-  const Power<Floats, 4> power(d, linear, -kHeadroom<float>);
-  const Floats r = fma(fma(fma(fourth, d, cube), d, square) * d, d, fma(d, linear, -power.n));
-  const Floats sixteenth = Floats::lookup(kSixteenths<float>.c, power.fraction);
-  const Floats fall = fma(sixteenth, r * horner(kSixteenthExp<float>, r), sixteenth);
-  return {height, a * height, times_power(fall, power.scale, power.exponent)};
+  return normal_tail_by_pieces<16>(min_abs(x, kLogTailLimit<float>));
+}
+
+// The same bits for |x| < kNearTailLimit, from the half of the table that fits an AVX2 register.
+OGIVE_INLINE NormalTail<Floats> near_normal_tail(Floats x) {
+  return normal_tail_by_pieces<8>(abs(x));
 }
 
 // In float64 it is the bell over a function that is nearly linear, and so needs few terms.

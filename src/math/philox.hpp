@@ -45,9 +45,9 @@ OGIVE_INLINE PhiloxWords<kCount> philox(const Doubles::Bits (&indices)[kCount],
   return all;
 }
 
-// The top 23 bits of a word as a number strictly between 0 and 1, exact in float32.
-OGIVE_INLINE float unit_interval(std::uint32_t word) {
-  return bit_cast<float>(word >> 9 | 0x3F800000U) - (1 - 0x1p-24F);
+// The top 23 bits of each word as a number strictly between 0 and 1, exact in float32.
+OGIVE_INLINE Floats::Native unit_interval(Floats::Bits words) {
+  return (Floats::from_bits(words >> 9 | 0x3F800000U) - (1 - 0x1p-24)).v;
 }
 
 }  // namespace ogive::OGIVE_TARGET

@@ -1,4 +1,4 @@
-// Horner's rule, for one polynomial and for tables of them.
+// Horner's rule, for one polynomial, a ratio of two, and tables of them.
 #pragma once
 
 #include "lanes/lanes.hpp"
@@ -16,6 +16,11 @@ OGIVE_INLINE V horner(const Polynomial<T, kTerms>& p, V x) {
   OGIVE_UNROLL
   for (int i = kTerms - 2; i >= 0; --i) sum = fma(sum, x, p.c[i]);
   return sum;
+}
+
+template <class V, class T, int kAbove, int kBelow>
+OGIVE_INLINE V horner(const Rational<T, kAbove, kBelow>& p, V x) {
+  return quotient(horner(p.numerator, x), horner(p.denominator, x));
 }
 
 template <class V, class T, int kTerms, int kPieces>

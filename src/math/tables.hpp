@@ -33,19 +33,32 @@ struct alignas(64) Entries {
   T c[kCount];
 };
 
-// Up to 32 rows of five numbers, and then zeros. They are kept twice, since a target reads them
-// either by permuting each column or by loading a row for each lane.
+// One polynomial over another.
+template <class T, int kAbove, int kBelow>
+struct Rational {
+  Polynomial<T, kAbove> numerator;
+  Polynomial<T, kBelow> denominator;
+};
+
+// Up to 16 rows of six numbers, and then zeros. They are kept twice, since a CPU permutes each
+// column and a GPU thread loads its row.
 struct alignas(64) Rows {
-  float columns[5][32] = {};
-  float rows[32][16] = {};  // the first four, the fifth four times, and the first four again
+  float columns[6][16] = {};
+  float rows[16][8] = {};
 
   template <int kCount>
-  constexpr explicit Rows(const float (&given)[kCount][5]) {
+  constexpr explicit Rows(const float (&given)[kCount][6]) {
     for (int i = 0; i < kCount; ++i) {
-      for (int j = 0; j < 5; ++j) columns[j][i] = given[i][j];
-      for (int j = 0; j < 12; ++j) rows[i][j] = given[i][j / 4 == 1 ? 4 : j % 4];
+      for (int j = 0; j < 6; ++j) rows[i][j] = columns[j][i] = given[i][j];
     }
   }
+};
+
+// The square of (limit - a) * root(a), which falls to zero at the limit.
+template <int kAbove, int kBelow>
+struct SquaredRational {
+  float limit;
+  Rational<float, kAbove, kBelow> root;
 };
 
 // Polynomials of which number i = round(a * rate) applies; `limit` lies in the last. With 32 pieces

@@ -6,6 +6,7 @@
 
 #include "math/decay.hpp"
 #include "math/generated/fast.hpp"
+#include "math/generated/fast_rational.hpp"
 
 namespace ogive::OGIVE_TARGET {
 
@@ -18,18 +19,35 @@ OGIVE_INLINE V magnitude(V x, V limit) {
 // x * F(x), given a * t as two normal factors, so that a subnormal result is rounded once.
 template <class V>
 OGIVE_INLINE V ramp_from_tail(V x, V factor, V other) {
-  return fma(-factor, other, max(-0.0, x));
+  return fma(-factor, other, positive_part(x));
+}
+
+// The same bits, but no operation has a subnormal result, for which Intel's processors stall. The
+// result must be subnormal or zero exactly where x < edge. There the least normal number is added,
+// which leaves the rounding as it is, and taken off again as an integer.
+OGIVE_INLINE Floats ramp_without_underflow(Floats x, Floats factor, Floats other, Floats edge) {
+  constexpr std::uint32_t kLeastNormal = 1U << Floats::kFractionBits;
+  const auto lifted = x < edge;
+#ifdef OGIVE_NATIVE_MASKS
+  const Floats::Bits y =
+      bits(fma(-factor, other, select(lifted, Floats(-0x1p-126), positive_part(x))));
+  return Floats::from_bits(lifted ? y - kLeastNormal : y);
+#else
+  const Floats::Bits lift = lifted ? Floats::Bits{} + kLeastNormal : Floats::Bits{};
+  const Floats y = fma(-factor, other, Floats::from_bits(bits(positive_part(x)) | lift));
+  return Floats::from_bits(bits(y) - lift);
+#endif
 }
 
 // The tail on the left and 1 - tail on the right: F itself, or the derivative of x * F(x).
 template <class V>
 OGIVE_INLINE V step_from_tail(V x, Scaled<V> tail) {
   const auto right = x > 0.0;
-  const V step = select(right, V(1.0), max(-0.0, x));  // or NaN
+  const V step = select(right, V(1.0), positive_part(x));  // or NaN
   return fma(select(right, -tail.scale, tail.scale), tail.mantissa, step);
 }
 
-// The fast mode's versions, where the tail is a piecewise polynomial that ends in zero.
+// The fast mode's versions, where the tail is approximated by a function that ends in zero.
 template <class V>
 concept HasFastTables = std::is_same_v<typename V::Scalar, float>;
 template <class V>
@@ -39,6 +57,14 @@ template <class V, class Table>
 OGIVE_INLINE V fast_ramp(V x, const Table& tail) {
   const V a = min_abs(x, tail.limit);
   return ramp_from_tail(x, a, horner(tail, a));
+}
+
+// Where look-ups cost more than a division.
+template <class V, int kAbove, int kBelow>
+OGIVE_INLINE V fast_ramp(V x, const SquaredRational<kAbove, kBelow>& tail) {
+  const V a = min_abs(x, tail.limit);
+  const V root = (tail.limit - a) * horner(tail.root, a);
+  return ramp_from_tail(x, a * root, root);
 }
 
 template <class V, class Table>

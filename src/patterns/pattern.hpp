@@ -7,6 +7,7 @@
 //   map(f, blocks...)            f of the blocks, lane by lane
 //   activate<derivative>(x, by)  the activation or its derivative, times `by` if that is present
 //   uniform()                    each element's random number, between 0 and 1
+//   multiply(a, b)               optionally, a quicker way to map `product`
 #pragma once
 
 #include "activations/leaky_relu.hpp"
@@ -37,7 +38,17 @@ struct Results {
 template <class Machine, class Block, class V = typename Machine::V>
 OGIVE_INLINE Block times(Machine& machine, const Block& block, const Factor<Block>& by) {
   if (!by.present) return block;
-  return machine.map([](V a, V b) OGIVE_LAMBDA { return product(a, b); }, block, by.block);
+  if constexpr (requires { machine.multiply(block, block); }) {
+    return machine.multiply(block, by.block);
+  } else {
+    return machine.map([](V a, V b) OGIVE_LAMBDA { return product(a, b); }, block, by.block);
+  }
+}
+
+// What dropout multiplies by, given the element's random number.
+template <class V>
+OGIVE_INLINE V keep_factor(V uniform, V rate, V scale) {
+  return select(uniform < rate, V(0.0), scale);
 }
 
 // F is Formula, or a stand-in for it.
@@ -101,7 +112,7 @@ class Pattern {
     } else {
       const V rate = f_.dropout;
       const V scale = f_.keep_scale;
-      const auto keep = [=](V u) OGIVE_LAMBDA { return select(u < rate, V(0.0), scale); };
+      const auto keep = [=](V u) OGIVE_LAMBDA { return keep_factor(u, rate, scale); };
       keep_ = {true, m_.map(keep, uniform)};
     }
   }

@@ -118,7 +118,8 @@ TEST(Abi, GrowingStructs) {
   EXPECT_FIELD(ogive_options, scale_block, 148, std::int32_t);
   EXPECT_FIELD(ogive_options, scales, 152, View);
   EXPECT_FIELD(ogive_options, flush, 160, std::int64_t);
-  EXPECT_FIELD(ogive_options, precise, 168, std::int64_t);
+  EXPECT_FIELD(ogive_options, precise, 168, std::int32_t);
+  EXPECT_FIELD(ogive_options, flush_tail, 172, std::int32_t);
 
   EXPECT_FIELD(ogive_ffn_weights, size, 0, std::size_t);
   EXPECT_FIELD(ogive_ffn_weights, gate, 8, View);

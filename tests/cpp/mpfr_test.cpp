@@ -5,9 +5,11 @@
 #include <cfloat>
 #include <cstdlib>
 
+#include "patterns/generated/hard_cases.hpp"
 #include "support/placement.hpp"
 #include "support/random.hpp"
 #include "sweep/apply.hpp"
+#include "sweep/rounding.hpp"
 
 namespace ogive::testing {
 namespace {
@@ -65,6 +67,14 @@ TEST_P(Exact, EveryEightBitValueIsCorrectlyRounded) {
       expect_rounded({dtype, zero_point, 0.047F}, {dtype, zero_point / 2, 0.031F}, repeats);
       expect_rounded({dtype, zero_point, 0.047F}, {OGIVE_BFLOAT16}, repeats);
     }
+  }
+}
+
+TEST_P(Exact, EachHardCaseIsNearATieAndRoundedRightly) {
+  const oracle::Rounder rounder(GetParam(), parameter());
+  for (int i = kFirstHardCase[GetParam()]; i < kFirstHardCase[GetParam() + 1]; ++i) {
+    const auto verdict = rounder(kHardCases[i].x);
+    EXPECT_TRUE(verdict.hard && verdict.y == kHardCases[i].y) << kHardCases[i].x;
   }
 }
 

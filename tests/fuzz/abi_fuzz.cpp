@@ -49,6 +49,8 @@ ogive_options choose_options(FuzzedDataProvider& data, Views& views) {
   ogive_options o = OGIVE_OPTIONS_INIT;
   o.fast = static_cast<int>(views.one_in(4));
   o.flush = static_cast<int>(views.one_in(4));
+  o.flush_tail = static_cast<int>(views.one_in(8));
+  o.precise = static_cast<int>(views.one_in(8));
   if (views.one_in(4)) o.executor = ogive_thread_pool();
   if (views.one_in(16)) o.order = data.ConsumeIntegralInRange(-1, 3);
   if (views.one_in(16)) o.limit = number();

@@ -161,6 +161,7 @@ Scenario plain_scenario(ogive_activation activation, Function function, Values x
   s.activation = activation;
   s.options.order = oracle::order_of(function);
   s.options.fast = static_cast<int>(function == kFastValue || function == kFastFirst);
+  s.options.precise = static_cast<int>(function == kPreciseValue);
   s.shape = {static_cast<std::int64_t>(x.codes.size())};
   s.operand[kX] = std::move(x);
   s.operand[s.options.order == 0 ? kY : kXGrad] = Values{y};

@@ -1,4 +1,4 @@
-"""Minimax polynomials with machine coefficients, from Sollya, and their spelling in C++."""
+"""Minimax polynomials and rational functions with machine coefficients, spelled in C++."""
 
 import subprocess
 from collections.abc import Callable, Sequence
@@ -84,6 +84,60 @@ def minimax(
         mantissa, _, exponent = line.partition(" * 2^")
         numbers.append(mp.ldexp(int(mantissa), int(exponent.strip("()") or 0)))
     return Fit(numbers[:-1], float(numbers[-1]))
+
+
+def rational_minimax(
+    function: Function,
+    weight: Function,
+    end: mp.mpf,
+    degrees: tuple[int, int],
+    precision: Precision,
+) -> tuple[str, float]:
+    """The C++ polynomials whose ratio has the least weighted error on [0, end], and that error.
+
+    Each step is a linear least-squares fit, weighted by the last step's denominator and errors
+    (Lawson's iteration). The ratio is exact at zero, up to rounding.
+    """
+    count = 120
+    points = [end * mp.sin(mp.pi / 2 * (i + 1) / count) ** 2 for i in range(count)]
+    values, weights = [function(x) for x in points], [weight(x) for x in points]
+    constant = precision.round(function(mp.mpf(0)))
+    above, below = (range(1, degree + 1) for degree in degrees)
+    emphasis, denominators = [mp.mpf(1)] * count, [mp.mpf(1)] * count
+    for step in range(40):
+        scales = [
+            w * mp.sqrt(e) / d for w, e, d in zip(weights, emphasis, denominators, strict=True)
+        ]
+        rows = list(zip(points, values, scales, strict=True))
+        basis = [[s * x**i for x, _, s in rows] for i in above]
+        basis += [[-s * y * x**i for x, y, s in rows] for i in below]
+        target = [s * (y - constant) for _, y, s in rows]
+        solution = _least_squares(basis, target, precision if step == 39 else None)
+        numerator, denominator = [constant, *solution[: len(above)]], [1, *solution[len(above) :]]
+        denominators = [mp.polyval(denominator[::-1], x) for x in points]
+        errors = [
+            abs(mp.polyval(numerator[::-1], x) / d - y) * w
+            for x, y, w, d in zip(points, values, weights, denominators, strict=True)
+        ]
+        if step >= 5:  # by now the denominator has settled
+            emphasis = [e * error / max(errors) for e, error in zip(emphasis, errors, strict=True)]
+    both = f"{{{precision.braces(numerator)}}}, {{{precision.braces(denominator)}}}"
+    return f"{{{both}}}", float(max(errors))
+
+
+def _least_squares(
+    basis: list[list[mp.mpf]], target: list[mp.mpf], precision: Precision | None
+) -> list[mp.mpf]:
+    """With a precision, each unknown is rounded in turn, and the later ones make up for it."""
+    gram = mp.matrix([[mp.fdot(a, b) for b in basis] for a in basis])
+    right = mp.matrix([mp.fdot(a, target) for a in basis])
+    if precision is None:
+        return list(mp.lu_solve(gram, right))
+    solution = []
+    for i in range(len(basis)):
+        solution.append(precision.round(mp.lu_solve(gram[i:, i:], right[i:, 0])[0]))
+        right -= gram[:, i] * solution[-1]
+    return solution
 
 
 def stand_in(function: Function, interval: tuple[mp.mpf, mp.mpf], degree: int) -> str:

@@ -16,26 +16,23 @@ from fitting import (
     exact,
     minimax,
     polynomial,
+    rational_minimax,
     stand_in,
 )
 
 # A decay is held as scale * mantissa, with 2^HEADROOM moved from the second to the first.
 HEADROOM = {FLOAT: 48, DOUBLE: 96}
 EXP2_DEGREE = {FLOAT: 6, DOUBLE: 11}
-EIGHTH_DEGREE = {FLOAT: 3, DOUBLE: 7}
 EXPM1_DEGREE = {FLOAT: 6, DOUBLE: 12}
-TAIL_DEGREE = 17  # in float64
-LOG_PIECES = 30  # of the tail in float32, a half apart. Past them, gelu(-a) rounds to zero.
-SLOPE_DEGREE = {FLOAT: 6, DOUBLE: 18}
+LOG_PIECES = 15  # of the tail in float32, around the integers. Past them, gelu(-a) rounds to zero.
+BELL_DEGREE = {FLOAT: 5, DOUBLE: 8}
+MILLS_DEGREES = {FLOAT: (3, 4), DOUBLE: (6, 7)}
 
-# The normal density's exponent is counted in steps of about 2 ln 2, with digits few enough that
-# any number of eighths is exact. Adding some steps to a^2 leaves it just eight binades.
-STEP_DIGITS = {FLOAT: 13, DOUBLE: 39}
-OFFSET_STEPS = {FLOAT: 1, DOUBLE: 9}
-
-# Where to seek a factor common to the bell and its tables. It moves their values to the top of a
-# binade, where rounding costs least.
-BELL_HEIGHT = {FLOAT: 0.7, DOUBLE: 1}
+# The normal distribution in float64.
+EIGHTH_DEGREE, TAIL_DEGREE, SLOPE_DEGREE = 7, 17, 18
+# The density's exponent is counted in steps of about 2 ln 2, with digits few enough that any number
+# of eighths is exact. Adding some steps to a^2 leaves it just eight binades.
+STEP_DIGITS, OFFSET_STEPS = 39, 9
 
 LOG2E = 1 / mp.log(2)
 TANH_LINEAR = 2 * mp.sqrt(2 / mp.pi)
@@ -56,6 +53,7 @@ FAST: dict[str, tuple[Function, str, str, dict[int, tuple[int, int]]]] = {
     "Silu": (lambda a: mp.sigmoid(-a), "15.6", "16.8", {32: (4, 4)}),
     "GeluSigmoid": (lambda a: mp.sigmoid(-SIGMOID_BETA * a), "9.17", "9.9", {32: (4, 4)}),
 }
+FAST_LIMIT = mp.mpf("5.6")  # where a rational tail reaches zero
 
 Definition = tuple[str, str, float | None]  # a name, its value, and a fit's error
 
@@ -82,13 +80,12 @@ def exp2(p: Precision, sign: int, shift: int) -> tuple[str, float]:
 
 
 def bell_height(p: Precision) -> mp.mpf:
-    """The first number from BELL_HEIGHT up whose multiples by 2^(k/8) hardly need rounding."""
+    """The first number from 1 up whose multiples by 2^(k/8) hardly need rounding."""
     roots = [mp.root(2**k, 8) for k in range(1, 8)]
-    height = p.round(BELL_HEIGHT[p])
-    last_place = mp.ldexp(1, mp.frexp(height)[1] - p.digits)
+    height = mp.mpf(1)
     allowed = mp.ldexp(0.2, -p.digits)
     while any(abs(p.round(height * root) / (height * root) - 1) > allowed for root in roots):
-        height += last_place
+        height += mp.ldexp(1, 1 - p.digits)
     return height
 
 
@@ -117,33 +114,33 @@ def exponential(p: Precision) -> Iterator[Definition]:
     yield "kTanhFormLimit", p.literal(limit), None
 
 
-def normal(p: Precision) -> Iterator[Definition]:
+def normal() -> Iterator[Definition]:
     """Constants for normal.hpp."""
-    step = p.round(2 * mp.log(2), STEP_DIGITS[p])
-    offset = OFFSET_STEPS[p] * step
+    p = DOUBLE
+    step = p.round(2 * mp.log(2), STEP_DIGITS)
+    offset = OFFSET_STEPS * step
     limit = p.round(mp.sqrt(last_power(p) * step))
     yield "kNormalStep", p.literal(step), None
-    yield "kNormalOffsetSteps", str(OFFSET_STEPS[p]), None
+    yield "kNormalOffsetSteps", str(OFFSET_STEPS), None
     yield "kNormalLimit", p.literal(limit), None
     height = bell_height(p)
     eighths = [[mp.ldexp(height * mp.root(2**k, 8), -HEADROOM[p])] for k in range(8)]
     yield "kNormalEighths", f"Pieces<{p.name}, 1>{{{columns(p, eighths)}}}", None
     reach = HALF * step / 8
     fall = f"2^(-x / {exact(step)})"
-    fit = minimax(fall, (-reach, reach), EIGHTH_DEGREE[p], p, relative=True, fixed=[1])
+    fit = minimax(fall, (-reach, reach), EIGHTH_DEGREE, p, relative=True, fixed=[1])
     yield "kNormalExp", polynomial(p, fit.coefficients[1:]), fit.error
     yield "kNormalDrift", p.literal(mp.log(2) / step - mp.mpf(1) / 2), None
 
     def pieces(function: Function, degree: int, *, relative: bool) -> tuple[str, float]:
         first = int(mp.floor(mp.log(offset, 2)))
-        centred = p is DOUBLE  # so few terms of a near-line cancel too little to need it
         centres, fits = {}, {}
         for binade in range(first, first + 8):
             low = mp.sqrt(max(0, 2**binade - offset))
             high = min(limit, mp.sqrt(2 ** (binade + 1) - offset))
             index = (binade + p.largest_exponent) % 8
             # The first piece is exact at zero, so that tiny inputs are simply halved.
-            centre = centre_near(function, (low + high) / 2, p) if low and centred else mp.mpf(0)
+            centre = centre_near(function, (low + high) / 2, p) if low else mp.mpf(0)
             centres[index] = centre
             span = (low - centre, high - centre)
             fits[index] = minimax(
@@ -157,43 +154,85 @@ def normal(p: Precision) -> Iterator[Definition]:
         table = columns(p, [fits[i].coefficients for i in range(8)])
         middle = p.braces([centres[i] for i in range(8)])
         worst = max(fit.error for fit in fits.values())
-        if centred:
-            return f"CentredPieces<{p.name}, {degree + 1}>{{{middle}, {table}}}", worst
-        return f"Pieces<{p.name}, {degree + 1}>{{{table}}}", worst
+        return f"CentredPieces<{p.name}, {degree + 1}>{{{middle}, {table}}}", worst
 
     def bell(a: mp.mpf) -> mp.mpf:
         return height * 2 ** (-a * a / step)
 
-    if p is DOUBLE:
-        yield "kNormalTail", *pieces(lambda a: bell(a) / mp.ncdf(-a), TAIL_DEGREE, relative=True)
+    yield "kNormalTail", *pieces(lambda a: bell(a) / mp.ncdf(-a), TAIL_DEGREE, relative=True)
     slope = ramp_slope(lambda a: mp.ncdf(-a))
-    yield "kGeluSlope", *pieces(lambda a: slope(a) / bell(a), SLOPE_DEGREE[p], relative=False)
+    yield "kGeluSlope", *pieces(lambda a: slope(a) / bell(a), SLOPE_DEGREE, relative=False)
 
 
 def log_tail() -> Iterator[Definition]:
     """Constants for normal_tail.hpp in float32."""
-    roots = [mp.root(2**k, 16) for k in range(16)]
-    sixteenths = FLOAT.braces([mp.ldexp(root, -HEADROOM[FLOAT]) for root in roots])
-    yield "kSixteenths", f"Entries<float, 16>{{{sixteenths}}}", None
-    # What is left of the exponent: the rounding to sixteenths, and at most a parabola's drop.
-    span = (-HALF / 16 - LOG2E / 2 * (HALF / 2) ** 2, HALF / 16)
-    fit = minimax("2^x", span, 3, FLOAT, relative=True, fixed=[1])
-    yield "kSixteenthExp", polynomial(FLOAT, fit.coefficients[1:]), fit.error
+    # What is left of the exponent: the rounding to an integer, and at most a parabola's drop.
+    fit = minimax("2^(-x)", (-HALF, HALF + LOG2E / 2 * HALF**2), 6, FLOAT, relative=True, fixed=[1])
+    scaled = [mp.ldexp(c, -HEADROOM[FLOAT]) for c in fit.coefficients]
+    yield "kLogTailDecay", polynomial(FLOAT, scaled), fit.error
 
-    # The sixteenths round more down than up, and the heights are rounded so as to offset that.
-    errors = [FLOAT.round(root) / root - 1 for root in roots]
-    offset = 1 - (min(errors) + max(errors)) / 2
+    def piece(centre: int) -> Fit:
+        height, span = mp.ncdf(-centre), (mp.mpf(-0.5 if centre else 0), mp.mpf(0.5))
+        fall = stand_in(lambda d: mp.log(mp.ncdf(-centre - d) / height, 2), span, 5)
+        degree = 5 if centre < 8 else 4
+        fit = minimax(fall, span, degree, FLOAT, relative=False, fixed=[0])
+        return Fit(
+            [*fit.coefficients[1:], *[0] * (5 - degree), mp.ldexp(height, HEADROOM[FLOAT])],
+            fit.error,
+        )
 
-    def piece(centre: mp.mpf) -> Fit:
-        height, span = mp.ncdf(-centre), (-min(centre, mp.mpf(1) / 4), mp.mpf(1) / 4)
-        fall = stand_in(lambda d: mp.log(mp.ncdf(-centre - d) / height, 2), span, 4)
-        fit = minimax(fall, span, 4, FLOAT, relative=False, fixed=[0])
-        return Fit([*fit.coefficients[1:], mp.ldexp(height * offset, HEADROOM[FLOAT])], fit.error)
-
-    fits = [piece(mp.mpf(i) / 2) for i in range(LOG_PIECES)]
+    fits = [piece(centre) for centre in range(LOG_PIECES)]
     rows = ", ".join(FLOAT.braces(fit.coefficients) for fit in fits)
     yield "kLogTail", f"Rows({{{rows}}})", max(fit.error for fit in fits)
-    yield "kLogTailLimit", FLOAT.literal(mp.mpf(LOG_PIECES) / 2), None
+    yield "kLogTailLimit", FLOAT.literal(mp.mpf(LOG_PIECES)), None
+    # The most negative float32 at which gelu is a normal number. They are 2^-20 apart there.
+    edge = mp.findroot(lambda a: mp.log(a * mp.ncdf(-a), 2) + 126, 13)
+    yield "kGeluUnderflow", FLOAT.literal(-mp.ldexp(mp.floor(mp.ldexp(edge, 20)), -20)), None
+
+
+def mills(p: Precision) -> Iterator[Definition]:
+    """Constants for mills.hpp."""
+    # At the limit, the bell's scale is zero in float32, and the float64 estimate rounds to zero.
+    limit = p.round(mp.sqrt(2 * mp.log(2) * last_power(p)) if p is FLOAT else LOG_PIECES - 0.5)
+    yield "kBellLimit", p.literal(limit), None
+    reach = 2 * HALF * mp.log(2)
+    fit = minimax("exp(-x / 2)", (-reach, reach), BELL_DEGREE[p], p, relative=True, fixed=[1])
+    yield (
+        "kBellExp",
+        polynomial(p, [mp.ldexp(c, -HEADROOM[p]) for c in fit.coefficients]),
+        fit.error,
+    )
+
+    def ratio(a: mp.mpf) -> mp.mpf:
+        return mp.ncdf(-a) * mp.exp(a * a / 2)
+
+    def weight(a: mp.mpf) -> mp.mpf:
+        """Errors are relative, except the float32 derivative's where it changes sign."""
+        if p is DOUBLE:
+            return 1 / ratio(a)
+        return 2 * mp.exp(-a * a / 2) if a <= 3 else 1 / (a * mp.npdf(0) - ratio(a))
+
+    above, below = MILLS_DEGREES[p]
+    table, error = rational_minimax(ratio, weight, limit, (above, below), p)
+    yield "kMills", f"Rational<{p.name}, {above + 1}, {below + 1}>{table}", error
+
+
+def fast_rational() -> Iterator[Definition]:
+    """The fast mode's tails without look-ups: squares of functions that are zero at FAST_LIMIT."""
+    limit = FLOAT.round(FAST_LIMIT)
+
+    def fit(tail: Function) -> tuple[str, float]:
+        table, error = rational_minimax(
+            lambda a: mp.sqrt(tail(a)) / (limit - a),
+            lambda a: 2 * mp.sqrt(tail(a) + mp.mpf("3e-8")) * (limit - a) * min(a, 1),
+            limit - mp.mpf("0.01"),
+            (3, 5),
+            FLOAT,
+        )
+        return f"SquaredRational<4, 6>{{{FLOAT.literal(limit)}, {table}}}", error
+
+    for name in ("Gelu", "GeluTanh"):
+        yield f"kRational{name}", *fit(FAST[name][0])
 
 
 def even_pieces(function: Function, cut: mp.mpf, count: int, degree: int) -> tuple[str, float]:
@@ -243,9 +282,11 @@ def write(path: Path, parameter: str, variants: dict[str, Iterator[Definition]])
 
 def main(folder: Path) -> None:
     """Write all the headers."""
-    for part in (exponential, normal):
+    for part in (exponential, mills):
         write(folder / f"{part.__name__}.hpp", "class T", {p.name: part(p) for p in HEADROOM})
+    write(folder / "normal.hpp", "class T", {DOUBLE.name: normal()})
     write(folder / "log_tail.hpp", "class T", {FLOAT.name: log_tail()})
+    write(folder / "fast_rational.hpp", "class T", {FLOAT.name: fast_rational()})
     write(folder / "fast.hpp", "int kPieces", {str(count): fast(count) for count in (32, 8)})
 
 

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <stdexcept>
+#include <vector>
 
 #include "api/call.hpp"
 #include "sweep/oracle.hpp"
@@ -20,6 +21,7 @@ inline void apply(Call call, Function function, ogive_dtype dtype, const void* x
   call.operand[order_of(function) == 0 ? kY : kXGrad] = &output;
   call.options.order = order_of(function);
   call.options.fast = static_cast<int>(function == kFastValue || function == kFastFirst);
+  call.options.precise = static_cast<int>(function == kPreciseValue);
   if (run(call) != OGIVE_OK) throw std::runtime_error(ogive_last_error());
 }
 
@@ -31,6 +33,18 @@ inline Call call_of(ogive_activation activation, std::optional<double> parameter
   call.options.parameter = parameter.value_or(0);
   call.backend = backend;
   return call;
+}
+
+// Those that a command line names, or all if it names none.
+inline std::vector<ogive_activation> named_activations(std::span<char*> names) {
+  std::vector<ogive_activation> activations;
+  for (const char* name : names) {
+    if (ogive_activation_from_name(name, &activations.emplace_back()) != OGIVE_OK) {
+      throw std::invalid_argument(ogive_last_error());
+    }
+  }
+  for (int i = 0; names.empty() && i < OGIVE_ACTIVATION_COUNT; ++i) activations.push_back(i);
+  return activations;
 }
 
 }  // namespace ogive::oracle

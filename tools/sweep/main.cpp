@@ -59,13 +59,7 @@ int sweep_all(int argc, char** argv) {
     if (flag == 's') stride = std::max(0, std::stoi(optarg));
     if (flag == '?' || stride == 0) throw std::invalid_argument("bad arguments");
   }
-  std::vector<ogive_activation> activations;
-  for (const char* name : std::span(argv + optind, argv + argc)) {
-    if (ogive_activation_from_name(name, &activations.emplace_back()) != OGIVE_OK) {
-      throw std::invalid_argument(ogive_last_error());
-    }
-  }
-  for (int i = 0; optind == argc && i < OGIVE_ACTIVATION_COUNT; ++i) activations.push_back(i);
+  const auto activations = named_activations({argv + optind, argv + argc});
   std::printf("| Activation | Value, ULP | First, ULP | Second, ULP | Fast value | Fast first |\n");
   std::printf("|---|---|---|---|---|---|\n");
   bool kept = true;

@@ -40,6 +40,15 @@ inline bool has_fast_mode(ogive_activation activation) {
   return kFast[activation];
 }
 
+// Whether it is made of polynomial pieces, and so has no hard cases.
+inline bool is_piecewise(ogive_activation activation) {
+#define OGIVE_PIECEWISE(number, NAME, name, Class) \
+  std::is_base_of_v<scalar::PiecewiseActivation<scalar::Floats>, scalar::Class<scalar::Floats>>,
+  constexpr bool kPiecewise[] = {OGIVE_ACTIVATIONS(OGIVE_PIECEWISE)};
+#undef OGIVE_PIECEWISE
+  return kPiecewise[activation];
+}
+
 constexpr int order_of(Function function) {
   if (function == kSecond) return 2;
   return function == kFirst || function == kFastFirst ? 1 : 0;

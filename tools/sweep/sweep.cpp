@@ -1,61 +1,12 @@
 #include "sweep/sweep.hpp"
 
 #include <bit>
-#include <numbers>
 #include <vector>
 
-#include "sweep/oracle.hpp"
+#include "sweep/blocks.hpp"
 
 namespace ogive::oracle {
 namespace {
-
-constexpr int kBlock = 1 << 14;  // adjacent inputs, never across a binade
-
-// The long double oracle takes a microsecond, and a full sweep has four billion inputs. So across
-// a block it is interpolated, wherever checks between the nodes find that good to 2^-14 ULP.
-template <int kNodes>
-class Interpolant {
- public:
-  template <class Oracle>
-  Interpolant(std::span<const float> x, double bend, Oracle oracle) {
-    const double middle = (double{x.front()} + x.back()) / 2;
-    const double reach = (double{x.back()} - x.front()) / 2;
-    const auto point = [&](double i) {
-      return middle + reach * std::cos(std::numbers::pi * i / kNodes);
-    };
-    std::array<long double, 3> differences[kNodes];
-    for (int i = 0; i < kNodes; ++i) differences[i] = oracle(nodes_[i] = point(i + 0.5));
-    for (int order = 0; order < 3; ++order) {
-      for (int level = 0; level < kNodes; ++level) {
-        newton_[order][level] = static_cast<double>(differences[level][order]);
-        for (int i = kNodes - 1; i > level; --i) {
-          differences[i][order] = (differences[i][order] - differences[i - 1][order]) /
-                                  (nodes_[i] - nodes_[i - level - 1]);
-        }
-      }
-    }
-    for (int i = 0; i <= kNodes; ++i) {
-      const std::array<long double, 3> exact = oracle(point(i));
-      for (int order = 0; order < 3; ++order) {
-        const double unit =
-            error_unit<float>(Function(order), point(i), static_cast<double>(exact[order]), bend);
-        holds &= std::fabs(at(order, point(i)) - exact[order]) <= 0x1p-14 * unit;
-      }
-    }
-  }
-
-  [[nodiscard]] double at(int order, double x) const {
-    double sum = newton_[order][kNodes - 1];
-    for (int i = kNodes - 2; i >= 0; --i) sum = sum * (x - nodes_[i]) + newton_[order][i];
-    return sum;
-  }
-
-  bool holds = true;
-
- private:
-  double nodes_[kNodes];
-  double newton_[3][kNodes];
-};
 
 class Sweeper {
  public:
@@ -143,20 +94,12 @@ class Sweeper {
 
 Sweep sweep(ogive_activation activation, double parameter, std::uint32_t stride,
             const Subject& subject) {
-  constexpr int kShares = 32;
   std::array<Sweep, kShares> shares;
-  auto task = [&](std::int64_t index) {
-    constexpr std::uint64_t kLength = (std::uint64_t{1} << 32) / kShares;
+  for_each_share([&](std::int64_t share, std::uint64_t first, std::uint64_t end) {
     Sweeper sweeper(activation, parameter, subject);
-    const std::uint64_t first = (index * kLength + stride - 1) / stride * stride;
-    sweeper.visit(first, (index + 1) * kLength, stride);
-    shares.at(index) = sweeper.result;
-  };
-  const ogive_executor* pool = ogive_thread_pool();
-  pool->run(
-      pool->context, kShares,
-      [](void* argument, std::int64_t index) { (*static_cast<decltype(task)*>(argument))(index); },
-      &task);
+    sweeper.visit((first + stride - 1) / stride * stride, end, stride);
+    shares.at(share) = sweeper.result;
+  });
   Sweep all;
   for (const Sweep& share : shares) {
     all.visited += share.visited;

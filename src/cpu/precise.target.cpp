@@ -1,0 +1,32 @@
+// A loop for each activation's correctly rounded float32 value.
+#include "patterns/precise.hpp"
+
+#include "activations/all.hpp"
+#include "cpu/step.hpp"
+
+namespace ogive::OGIVE_TARGET {
+namespace {
+
+// Each register of floats is two of doubles.
+constexpr int kRegisters = (kStepRegisters + 1) / 2;
+
+template <ogive_activation kNumber, class A>
+void precise_loop(const Streams& streams, std::int64_t count, double parameter) {
+  const std::byte* const from = streams.data[kX];
+  std::byte* const to = streams.data[kY];
+  constexpr std::int64_t kWidth = sizeof(Floats);
+  for (std::int64_t at = 0; at < count / Floats::kCount * kWidth; at += kRegisters * kWidth) {
+    const auto x = load_registers<kRegisters>(from + at);
+    store_registers(to + at, precise_values<A>(kNumber, parameter, x));
+  }
+}
+
+}  // namespace
+
+Kernel precise_kernel_for(ogive_activation activation) {
+#define OGIVE_LOOP(number, NAME, name, Class) precise_loop<number, Class<Doubles>>,
+  static constexpr Kernel kLoops[] = {OGIVE_ACTIVATIONS(OGIVE_LOOP)};
+  return kLoops[activation];
+}
+
+}  // namespace ogive::OGIVE_TARGET
