@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "api/split.hpp"
 #include "keywords.hpp"
 #include "place.hpp"
 
@@ -85,14 +86,13 @@ class Invocation {
             gate.name, static_cast<long long>(gate.cols()));
     }
     const int last = gate.rank - 1;
-    const std::int64_t stride = gate.strides[last];
-    const bool interleaved = keywords_.layout == OGIVE_INTERLEAVED;
+    const Halves halves = split_axis(keywords_.layout, gate.extents[last], gate.strides[last]);
     gate.name = half_names_.emplace_front(std::string("half of ") + gate.name).c_str();
-    gate.extents[last] /= 2;
-    if (interleaved) gate.strides[last] *= 2;
+    gate.extents[last] = halves.extent;
+    gate.strides[last] = halves.stride;
     Buffer& up = at(up_slot) = gate;
-    Buffer& second = keywords_.layout == OGIVE_GATE_SECOND ? gate : up;
-    second.data += interleaved ? stride : stride * gate.extents[last];
+    gate.data += halves.gate_offset;
+    up.data += halves.up_offset;
   }
 
   // Takes the inputs that have the call's shape, and settles the type of its results.

@@ -74,6 +74,8 @@ constexpr Keyword kKeywords[] = {
      [](Reading& r, nb::handle v) { r.options.flush = flag_from(v, "flush") ? 1 : 0; }},
     {"fast", kAnyCall,
      [](Reading& r, nb::handle v) { r.options.fast = flag_from(v, "fast") ? 1 : 0; }},
+    {"precise", kAnyCall,
+     [](Reading& r, nb::handle v) { r.options.precise = flag_from(v, "precise") ? 1 : 0; }},
     {"bias", kAnyCall, [](Reading& r, nb::handle v) { r.bias = v; }},
     {"dtype", kAnyCall, [](Reading& r, nb::handle v) { r.dtype = dtype_from(v); }},
     {"scale", kAnyCall, read_scale},

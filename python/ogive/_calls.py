@@ -48,6 +48,7 @@ def forward(
     `fast` allows an absolute error of 2e-7 * max(1, |x|).
 
     Further keywords:
+        precise: the correctly rounded float32 value. It takes no bias or other fused step.
         beta, alpha, slope: the parameter of swish, elu or leaky_relu. A vector of slopes is PReLU.
         dtype: the result's type, by default that of the inputs.
         scale, zero_point: of an 8-bit result. A scale of "row" or "block" is computed for each row

@@ -46,6 +46,7 @@ class Common(TypedDict, total=False):
     dropout: float | None
     stochastic: bool
     flush: bool
+    precise: bool
     seed: int | None
     offset: int | None
 

@@ -122,6 +122,7 @@ def test_the_demo_measures_speed_and_error(cli):
     rows = table_in(cli("demo"))
     assert all(float(row["ns per value"]) > 0 for row in rows.values())
     assert 0.5 < float(rows["ogive.gelu"]["In ULP"]) <= 3.5
+    assert float(rows["ogive.gelu, precise"]["In ULP"]) <= 0.5
     assert float(rows["Textbook x/2 (1 + erf), in C"]["In ULP"]) > 1000
     assert float(rows["Textbook x/2 (1 + erf), in C"]["Worst error"]) < 1e-6
     assert 4e-4 < float(rows["Textbook tanh form, in NumPy"]["Worst error"]) < 5e-4
@@ -133,6 +134,7 @@ def test_the_demo_measures_speed_and_error(cli):
     [
         ("cache", "", "SwiGLU, bfloat16"),
         ("family", "tanh", "tanh backward, float16"),
+        ("real", "Whisper", "Whisper, gelu, precise"),
         ("ram", "fast", "gelu, fast"),
         ("fused", "float32", "SwiGLU to fp8 by block, float32"),
         ("call", "", "gelu(x)"),

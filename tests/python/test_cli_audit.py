@@ -266,3 +266,15 @@ def test_refusals(audit, cli, line, message):
     for name, array in {"x": x, "turned": x.T, "codes": np.int8(x), "empty": x[:0]}.items():
         np.save(name, array)
     assert message in cli(f"audit {line}", fails=True)
+
+
+def test_float32_verdicts_see_ties_that_float64_cannot(saved):
+    least = np.finfo(np.float32).smallest_subnormal
+    x = np.append(np.linspace(-6, 6, 999, dtype=np.float32), [least, 5 * least])
+    y = ogive.gelu(x, precise=True)
+    right = saved(x, y, "--expect gelu --max-ulp 0.5")["value"]
+    assert (right["misrounded"], right["max_ulp"]) == (0, 0.5)
+    y[-2:] = ogive.gelu(x[-2:].astype(np.float64))  # ties to even, where gelu is just above them
+    wrong = saved(x, y, "--expect gelu")["value"]
+    assert wrong["misrounded"] == 2
+    assert wrong["max_ulp"] > 0.5

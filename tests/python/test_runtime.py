@@ -6,6 +6,7 @@ import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from ctypes.util import find_library
 from importlib.metadata import version
 
 import numpy as np
@@ -96,6 +97,45 @@ def test_calls_from_many_threads_at_once():
 def test_the_thread_count():
     ogive.set_num_threads(np.int64(5))
     assert ogive.get_num_threads() == 5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it sets the affinity")
+@pytest.mark.parametrize(
+    ("ours", "openmp", "count"),
+    [("", "", 1), ("", "3", 3), ("", "4,2", 4), ("5", "3", 5), ("0", "3", 3), ("x", "-1", 1)],
+)
+def test_the_default_thread_count_on_one_processor(ours, openmp, count):
+    code = (
+        "import os, ogive\n"
+        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+        "print(ogive.get_num_threads())"
+    )
+    assert int(python(code, OGIVE_NUM_THREADS=ours, OMP_NUM_THREADS=openmp).stdout) == count
+
+
+@pytest.mark.skipif(not find_library("gomp"), reason="there is no OpenMP runtime")
+def test_an_openmp_runtime_that_pins_the_main_thread_does_not_shrink_the_pool():
+    code = (
+        "import ctypes, ogive\n"
+        f"ctypes.CDLL({find_library('gomp')!r}, ctypes.RTLD_GLOBAL)\n"  # as PyTorch loads it
+        "print(ogive.get_num_threads())"
+    )
+    unset = {"OGIVE_NUM_THREADS": "", "OMP_NUM_THREADS": ""}
+    free, pinned = (python(code, OMP_PROC_BIND=bind, **unset).stdout for bind in ("false", "true"))
+    assert int(pinned) == int(free)
+
+
+def test_sums_and_scales_on_a_small_stack():
+    done = python(
+        "import numpy, ogive, os, threading\n"
+        "x = numpy.ones((8, 5000), 'f4')\n"
+        "def work():\n"
+        "    ogive.backward('gelu', x, x, bias=x[0], bias_grad=True, dropout=0.5, seed=1)\n"
+        "    print(ogive.swiglu(x, x, limit=3, dtype='int8', scale='row')[0].max())\n"
+        "threading.stack_size(max(65536, os.sysconf('SC_THREAD_STACK_MIN')))\n"
+        "threading.Thread(target=work).start()"
+    )
+    assert (done.returncode, done.stdout) == (0, "127\n")
 
 
 def test_every_instruction_set_gives_the_same_bits():

@@ -103,10 +103,14 @@ def _read_safetensors(path: Path) -> Contents:
     return contents
 
 
-def read(path: Path) -> Contents:
-    """The file's arrays, mapped rather than loaded."""
+def require_file(path: Path) -> None:
     if not path.is_file():
         raise OSError(f"{path}: {'it is not a file' if path.exists() else 'there is no such file'}")
+
+
+def read(path: Path) -> Contents:
+    """The file's arrays, mapped rather than loaded."""
+    require_file(path)
     reader = _read_npy if format_of(path) == NPY else _read_safetensors
     try:
         return reader(path)

@@ -32,6 +32,14 @@ class Function:
             return ogive.forward(self.name, x, **self.keywords)
         return ogive.backward(self.name, x, order=order, **self.keywords)
 
+    def correctly_rounded(self, x: Floats, dtype: str) -> Floats | None:
+        """The values in that type, of inputs that it holds. None if `precise` is not offered."""
+        usual = self.keywords == Function(self.name).keywords
+        if dtype == "float64" or not (usual or self.name == "leaky_relu"):
+            return None
+        y = ogive.forward(self.name, ogive.identity(x, dtype=dtype), precise=True, **self.keywords)
+        return ogive.identity(y, dtype="float64")
+
     def __str__(self) -> str:
         return self.name + "".join(f"({key}={value:.12g})" for key, value in self.keywords.items())
 

@@ -35,6 +35,9 @@ def add_modes(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="in float32, allow an absolute error of 2e-7 * max(1, |x|)",
     )
+    parser.add_argument(
+        "--precise", action="store_true", help="in float32, round the value correctly"
+    )
 
 
 def parameters(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -53,7 +56,8 @@ def interval(ends: Sequence[float]) -> tuple[float, float]:
 
 def compute(arguments: argparse.Namespace, x: Any) -> Any:
     """The function that `add_function` and `add_modes` describe, in the type `--dtype`."""
-    options = {"fast": arguments.fast, "dtype": arguments.dtype, **parameters(arguments)}
+    modes = {"fast": arguments.fast, "precise": arguments.precise}
+    options = {**modes, "dtype": arguments.dtype, **parameters(arguments)}
     if arguments.derivative is None:
         return ogive.forward(arguments.activation, x, **options)
     return ogive.backward(arguments.activation, x, order=arguments.derivative, **options)

@@ -26,7 +26,9 @@ def versions() -> str:
 def _is_plain(workload: Workload) -> bool:
     """Whether it is a form that the peers have operators for."""
     case = workload.case
-    return set(case.options) <= {"fast"} and not (case.backward and (case.gated or case.bias))
+    return set(case.options) <= {"fast", "precise"} and not (
+        case.backward and (case.gated or case.bias)
+    )
 
 
 def _torch_operator(activation: str, backward: bool) -> Callable[..., object] | None:

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,6 @@ class Case:
     backward: bool = False
     bias: bool = False  # and in a backward call, its gradient
     options: Mapping[str, Any] = field(default_factory=dict)  # further keywords of the call
-    goal: str | None = None
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: str) -> Array:
@@ -52,6 +52,27 @@ def normal(shape: tuple[int, int], dtype: str, seed: int) -> Array:
     block = 1.5 * np.random.default_rng(seed).standard_normal(count)
     values.reshape(-1, count)[:] = block.astype(values.dtype)
     return values
+
+
+@functools.cache
+def pre_activations(size: int) -> dict[str, list[Array]]:
+    """For each model, twelve float32 arrays of inputs to its GELU, each from one layer.
+
+    An array is runs of adjacent values from tools/capture_samples.py, drawn at random. Together
+    they are too many for a branch predictor to learn.
+    """
+    random = np.random.default_rng(0)
+
+    def drawn(runs: Array) -> Array:
+        values = aligned_empty((size // _COLUMNS, _COLUMNS), "float32")
+        values.flat = random.choice(runs, size // runs.shape[1])
+        return values
+
+    with np.load(Path(__file__).with_name("pre_activations.npz")) as models:
+        return {
+            model: [drawn(layers[i % len(layers)]) for i in range(12)]
+            for model, layers in models.items()
+        }
 
 
 class Workload:

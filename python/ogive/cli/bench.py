@@ -38,6 +38,7 @@ class Suite:
 
 SUITES = {
     "cache": Suite("bench_cpu:cache", "the main kernels on 2^17 values and one thread"),
+    "real": Suite("bench_cpu:real", "GELU in each mode on four models' pre-activations"),
     "ram": Suite("bench_cpu:ram", "GELU on 2^25 values and two threads, beside ReLU"),
     "fused": Suite("bench_cpu:fused", "fused forms from RAM, beside a loop that only moves bytes"),
     "call": Suite("bench_cpu:call", "the cost of a call on 16 values"),
@@ -49,6 +50,12 @@ SUITES = {
         "bench_models:models",
         "pretrained models before and after patch; downloads 1.8 GB",
         needs=("torch", "transformers"),
+        by_default=False,
+    ),
+    "onnx": Suite(
+        "bench_onnx:onnx",
+        "MiniLM in ONNX Runtime before and after convert; downloads 110 MB",
+        needs=("huggingface_hub", "onnxruntime", "onnxscript", "tokenizers"),
         by_default=False,
     ),
     "cuda": Suite("bench_cuda:cuda", "256 MB tensors on a GPU", ("torch",), by_default=False),

@@ -14,34 +14,42 @@ from ogive import _core
 from ogive.cli import _peers
 from ogive.cli._report import Cell, print_table
 from ogive.cli._timing import Contender, race
-from ogive.cli._workload import Case, Workload, aligned_empty, normal
+from ogive.cli._workload import Case, Workload, aligned_empty, normal, pre_activations
 from ogive.cli.bench import Settings
 
 _IN_CACHE = 2**17
 _IN_RAM = 2**25
 _FAST = {"fast": True}
+_PRECISE = {"precise": True}
 _PEERS = {"PyTorch": _peers.pytorch, "ONNX Runtime": _peers.onnx_runtime}
 _TIMES = ("Ogive", *_PEERS)
 
 _CACHE_CASES = (
-    Case("gelu", "gelu", goal="1.4"),
-    Case("gelu, fast", "gelu", options=_FAST, goal="3.3"),
-    Case("gelu_tanh", "gelu_tanh", goal="4"),
-    Case("silu", "silu", goal="1.4"),
-    Case("gelu backward", "gelu", backward=True, goal="2"),
-    Case("mish", "mish", goal="5"),
-    Case("gelu, float64", "gelu", "float64", goal="4"),
-    Case("gelu, float16", "gelu", "float16", goal="1.8"),
-    Case("gelu_tanh, float16", "gelu_tanh", "float16", goal="6"),
-    Case("gelu, bfloat16", "gelu", "bfloat16", goal="1.8"),
-    Case("gelu_tanh, bfloat16", "gelu_tanh", "bfloat16", goal="6"),
-    Case("SwiGLU, bfloat16", "silu", "bfloat16", gated=True, goal="1.8"),
-    Case("tanh GeGLU, bfloat16", "gelu_tanh", "bfloat16", gated=True, goal="4"),
+    Case("gelu", "gelu"),
+    Case("gelu, fast", "gelu", options=_FAST),
+    Case("gelu_tanh", "gelu_tanh"),
+    Case("silu", "silu"),
+    Case("gelu backward", "gelu", backward=True),
+    Case("mish", "mish"),
+    Case("gelu, float64", "gelu", "float64"),
+    Case("gelu, float16", "gelu", "float16"),
+    Case("gelu_tanh, float16", "gelu_tanh", "float16"),
+    Case("gelu, bfloat16", "gelu", "bfloat16"),
+    Case("gelu_tanh, bfloat16", "gelu_tanh", "bfloat16"),
+    Case("SwiGLU, bfloat16", "silu", "bfloat16", gated=True),
+    Case("tanh GeGLU, bfloat16", "gelu_tanh", "bfloat16", gated=True),
+)
+
+_REAL_CASES = (
+    Case("gelu", "gelu"),
+    Case("gelu backward", "gelu", backward=True),
+    Case("gelu, fast", "gelu", options=_FAST),
+    Case("gelu, precise", "gelu", options=_PRECISE),
 )
 
 _RAM_CASES = (
-    Case("gelu", "gelu", goal="1.5"),
-    Case("gelu, fast", "gelu", options=_FAST, goal="1.1"),
+    Case("gelu", "gelu"),
+    Case("gelu, fast", "gelu", options=_FAST),
 )
 
 _FUSED_FORMS = (
@@ -105,22 +113,53 @@ def _beside_floors(settings: Settings, case: Case, size: int, threads: int) -> d
 
 def _in_cache(settings: Settings, cases: Sequence[Case]) -> None:
     columns = (*_TIMES, "ReLU", "Copy")
-    with_goals = any(case.goal for case in cases)
     rows = []
     for case in cases:
         if settings.wants(case.name):
             times = _beside_floors(settings, case, _IN_CACHE, threads=1)
             speed = times["PyTorch"] / times["Ogive"] if "PyTorch" in times else None
-            rows.append([case.name, *map(times.get, columns), speed, *[case.goal] * with_goals])
+            rows.append([case.name, *map(times.get, columns), speed])
     print_table(
         f"2^17 values, one thread, in ns per value. {_peers.versions()}.",
-        ["Function", *columns, "Times PyTorch's speed", *["Goal, at least"] * with_goals],
+        ["Function", *columns, "Times PyTorch's speed"],
         rows,
     )
 
 
 def cache(settings: Settings) -> None:
     _in_cache(settings, _CACHE_CASES)
+
+
+def _call_each(calls: Sequence[Contender]) -> None:
+    for each in calls:
+        each()
+
+
+def _real_rows(settings: Settings) -> Iterator[list[Cell]]:
+    for case in _REAL_CASES:
+        for model, arrays in pre_activations(_IN_CACHE).items():
+            if not settings.wants(row := f"{model}, {case.name}"):
+                continue
+            workload = Workload(case, _IN_CACHE)
+            calls: dict[str, list[Contender]] = {}
+            for x in arrays:
+                workload.inputs[0] = x
+                for name, contender in _contenders(workload, threads=1).items():
+                    calls.setdefault(name, []).append(contender)
+            contenders = {name: partial(_call_each, each) for name, each in calls.items()}
+            seconds = race(contenders, settings.seconds)
+            times = {name: time * 1e9 / _IN_CACHE / len(arrays) for name, time in seconds.items()}
+            speed = times["PyTorch"] / times["Ogive"] if "PyTorch" in times else None
+            yield [row, *map(times.get, _TIMES), speed]
+
+
+def real(settings: Settings) -> None:
+    print_table(
+        "Real pre-activations, twelve arrays of 2^17 in turn, one thread, in ns per value. "
+        f"{_peers.versions()}.",
+        ["Model and function", *_TIMES, "Times PyTorch's speed"],
+        _real_rows(settings),
+    )
 
 
 def family(settings: Settings) -> None:
@@ -140,10 +179,10 @@ def ram(settings: Settings) -> None:
         if settings.wants(case.name):
             times = _beside_floors(settings, case, _IN_RAM, threads=2)
             ratio = times["Ogive"] / times["ReLU"]
-            rows.append([case.name, *map(times.get, columns), ratio, case.goal])
+            rows.append([case.name, *map(times.get, columns), ratio])
     print_table(
         f"2^25 values, two threads, in ns per value. {_peers.versions()}.",
-        ["Function", *columns, "Times ReLU's time", "Goal, at most"],
+        ["Function", *columns, "Times ReLU's time"],
         rows,
     )
 
@@ -160,14 +199,14 @@ def _fused_rows(settings: Settings) -> Iterator[list[Cell]]:
             seconds = race(contenders, settings.seconds)
             times = {name: time * 1e9 / _IN_RAM for name, time in seconds.items()}
             ratio = times["Ogive"] / times["Loop"]
-            yield [case.name, *map(times.get, _TIMES), times["Loop"], ratio, "1.5"]
+            yield [case.name, *map(times.get, _TIMES), times["Loop"], ratio]
 
 
 def fused(settings: Settings) -> None:
     print_table(
         "Fused forms, 2^25 values, two threads, in ns per value. The loop only moves the same "
         f"bytes. {_peers.versions()}.",
-        ["Form", *_TIMES, "Loop", "Times the loop's time", "Goal, at most"],
+        ["Form", *_TIMES, "Loop", "Times the loop's time"],
         _fused_rows(settings),
     )
 
@@ -188,10 +227,10 @@ def call(settings: Settings) -> None:
         if settings.wants(name):
             times = race({"Ogive": contender, "NumPy": lambda: np.negative(x)}, settings.seconds)
             ours, theirs = times["Ogive"] * 1e9, times["NumPy"] * 1e9
-            rows.append((name, ours, theirs, ours / theirs, "5"))
+            rows.append((name, ours, theirs, ours / theirs))
     print_table(
         "A call on 16 float32 values, in ns.",
-        ["Call", "Ogive", "np.negative(x)", "Times NumPy's time", "Goal, at most"],
+        ["Call", "Ogive", "np.negative(x)", "Times NumPy's time"],
         rows,
     )
 
@@ -205,6 +244,7 @@ def _cliff_rows(settings: Settings, fills: Sequence[str]) -> Iterator[list[Cell]
     calls = {
         **{name: partial(ogive.forward, name) for name in ogive.ACTIVATIONS},
         "gelu, fast": partial(ogive.forward, "gelu", fast=True),
+        "gelu, precise": partial(ogive.forward, "gelu", precise=True),
         "gelu, flush": partial(ogive.forward, "gelu", flush=True),
         "silu, flush": partial(ogive.forward, "silu", flush=True),
         "gelu backward": partial(ogive.backward, "gelu"),

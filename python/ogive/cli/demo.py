@@ -14,7 +14,7 @@ from ogive.cli._timing import Contender, race
 from ogive.cli._workload import Array, aligned_empty
 from ogive.cli.info import processor
 
-_SAMPLE = Path(__file__).with_name("gpt2_sample.npy")  # made by tools/capture_gpt2.py
+_SAMPLE = Path(__file__).with_name("gpt2_sample.npy")  # made by tools/capture_samples.py
 _TIMED_VALUES = 2**17
 _BOUND = 3.5  # ULP
 
@@ -46,6 +46,7 @@ def run(arguments: argparse.Namespace) -> None:
     contenders: dict[str, Contender] = {
         "ogive.gelu": partial(ogive.gelu, x, out=y),
         "ogive.gelu, fast": partial(ogive.gelu, x, out=y, fast=True),
+        "ogive.gelu, precise": partial(ogive.gelu, x, out=y, precise=True),
         "Textbook x/2 (1 + erf), in C": partial(_core.textbook_gelu, x, y),
         "Textbook tanh form, in NumPy": partial(_numpy_tanh_form, x, y),
         "ReLU": partial(ogive.relu, x, out=y),

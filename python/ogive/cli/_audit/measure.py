@@ -26,17 +26,26 @@ class Errors:
     due: Floats  # correctly rounded
     absolute: Floats
     ulp: Floats
+    exact: bool  # whether `due` is right however near a tie the true value lies
 
 
 def _errors(x: Floats, got: Floats, function: Function, order: Literal[0, 1], dtype: str) -> Errors:
     true = function(x, order)
     due, unit = rounded(true, dtype), spacing(true, dtype)
+    precise = None
+    if order == 0 and same_numbers(x, rounded(x, dtype)).all():
+        precise = function.correctly_rounded(x, dtype)
+    if precise is not None:
+        due = precise
     if order == 1:  # where a derivative changes sign, its own unit is no measure
         unit = np.where(np.abs(x) <= 4, np.maximum(unit, float(limits(dtype).eps) / 4), unit)
     absolute = np.where(same_numbers(got, due) & ~np.isfinite(due), 0, np.abs(got - true))
     ulp = absolute / unit
     absolute, ulp = (np.nan_to_num(a, nan=math.inf, posinf=math.inf) for a in (absolute, ulp))
-    return Errors(x, got, due, absolute, ulp)
+    if precise is not None:  # float64 cannot tell which neighbour of a near tie is the nearer
+        right = (got == due) | same_numbers(got, due)
+        ulp = np.where(right, np.minimum(ulp, 0.5), np.maximum(ulp, np.nextafter(0.5, 1)))
+    return Errors(x, got, due, absolute, ulp, precise is not None)
 
 
 def _worst(errors: Errors, chosen: Array) -> Report:
@@ -48,6 +57,7 @@ def _worst(errors: Errors, chosen: Array) -> Report:
         "max_abs": float(absolute.max()),
         "max_abs_at": float(x[absolute.argmax()]),
         "not_finite": int((~np.isfinite(errors.got) & np.isfinite(errors.due))[chosen].sum()),
+        "misrounded": int((ulp > 0.5).sum()) if errors.exact else None,
     }
 
 

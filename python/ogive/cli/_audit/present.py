@@ -76,6 +76,9 @@ def as_text(report: Report) -> str:
             f"Against {report['reference']}, its worst error on a finite input is "
             f"{figure(value['max_ulp'])} ULP, at {_number(value['max_ulp_at'], dtype)}."
         )
+        if value["misrounded"] is not None:
+            right = value["count"] - value["misrounded"]
+            lines.append(f"Of {value['count']:,} values, {right:,} are correctly rounded.")
     if value and (wrong := [row["x"] for row in value["special"] if row["verdict"] == "wrong"]):
         lines.append(f"It is wrong at {', '.join(f'{x:g}' for x in wrong)}.")
     lines.append(
