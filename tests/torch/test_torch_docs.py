@@ -8,7 +8,8 @@ import pytest
 
 import ogive.torch as ot
 
-PAGES = [Path(__file__).parents[2] / "docs" / name for name in ("torch.md", "torch-patch.md")]
+NAMES = ("torch.md", "torch-patch.md", "torch-quantize.md")
+PAGES = [Path(__file__).parents[2] / "docs" / name for name in NAMES]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -46,6 +46,8 @@ from ogive.torch._modules import (
 )
 from ogive.torch._patching import patch, unpatch
 from ogive.torch._patching.report import Report
+from ogive.torch._quantize import QuantizeReport, quantize
+from ogive.torch._quantized_file import load_quantized, save_quantized
 
 __all__ = [
     "ELU",
@@ -58,6 +60,7 @@ __all__ = [
     "LeakyReLU",
     "Mish",
     "PReLU",
+    "QuantizeReport",
     "ReGLU",
     "ReLU",
     "ReLU2",
@@ -80,12 +83,15 @@ __all__ = [
     "identity",
     "leaky_relu",
     "linear",
+    "load_quantized",
     "mish",
     "patch",
     "prelu",
+    "quantize",
     "reglu",
     "relu",
     "relu2",
+    "save_quantized",
     "sigmoid",
     "silu",
     "swiglu",

@@ -130,18 +130,32 @@ def _fake(x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tens
     return x.new_empty((*x.shape[:-1], outputs))
 
 
+def _refuse(*_: Any) -> Any:
+    raise RuntimeError("int8 weights are for inference: a linear layer on them has no gradient")
+
+
+# An operator, because a compiler traces the backward pass whether or not it will ever run.
+_no_gradient = _operators.define(
+    "no_gradient",
+    "(Tensor grad, SymInt[] size) -> Tensor",
+    _refuse,
+    lambda grad, size: grad.new_empty(size),
+)
+
+
 class _InferenceOnly(_private.Function):
     """Lets int8 weights run with gradients enabled, and makes no gradient pass for zero."""
 
     @staticmethod
-    def forward(ctx: Any, compute: Callable[[], Tensor], *_: Tensor | None) -> Tensor:
+    def forward(ctx: Any, compute: Callable[[], Tensor], *tensors: Tensor | None) -> Tensor:
+        ctx.shapes = [None if tensor is None else tensor.shape for tensor in tensors]
         return compute()
 
     @staticmethod
-    def backward(ctx: Any, *_: Any) -> Any:
-        raise RuntimeError("int8 weights are for inference: a linear layer on them has no gradient")
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return None, *(None if size is None else _no_gradient(grad, size) for size in ctx.shapes)
 
-    jvp = backward
+    jvp = staticmethod(_refuse)
 
 
 def _with_autograd(keys: Any, *arguments: Any) -> Any:

@@ -12,6 +12,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.nn.parameter import is_lazy
 
 from ogive.torch import _kernels, _linear, _private
+from ogive.torch._int8_layer import Int8Layer
 from ogive.torch._modules import Configured
 from ogive.torch._patching import classes
 from ogive.torch._patching.activations import is_compiled_inference, is_swapped
@@ -166,6 +167,9 @@ def patch_layers(model: nn.Module, every: bool, report: Report) -> None:
     """Patches `every` linear layer, if told to, and reports on all that are patched."""
     bypassed = {id(m.out_proj) for m in model.modules() if isinstance(m, nn.MultiheadAttention)}
     for path, layer in model.named_modules():
+        if isinstance(layer, Int8Layer):
+            report.linear[path] = "int8"
+            continue
         if not (looks_linear(layer) and (every or classes.change_of(layer))):
             continue
         if id(layer) in bypassed:
