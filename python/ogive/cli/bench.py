@@ -45,6 +45,18 @@ SUITES = {
     "cliffs": Suite("bench_cpu:cliffs", "huge, tiny, infinite and NaN inputs"),
     "family": Suite("bench_cpu:family", "every activation and type", by_default=False),
     "ffn": Suite("bench_ffn:ffn", "the feed-forward block", needs=("torch",), by_default=False),
+    "int8": Suite(
+        "bench_int8:int8",
+        "the block in int8, beside ONNX Runtime's and oneDNN's",
+        needs=("torch", "onnx", "onnxruntime"),
+        by_default=False,
+    ),
+    "int8-models": Suite(
+        "bench_int8_models:models",
+        "error and speed of pretrained models after quantize; downloads 1.9 GB",
+        needs=("torch", "transformers", "sentence_transformers"),
+        by_default=False,
+    ),
     "torch": Suite("bench_torch:tensors", "ogive.torch's calls and training", ("torch",), False),
     "models": Suite(
         "bench_models:models",
@@ -82,10 +94,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--seconds", type=_seconds, default=0.3, help="the time to spend on each row (0.3)"
     )
     parser.add_argument(
-        "--text", type=Path, metavar="FILE", help="for models: find GPT-2's perplexity on this text"
+        "--text", type=Path, metavar="FILE", help="the text for models' perplexity and int8-models"
     )
     parser.epilog = "suites:\n" + "\n".join(
-        f"  {name:8}{'*' if suite.by_default else ' '} {suite.summary}"
+        f"  {name:12}{'*' if suite.by_default else ' '} {suite.summary}"
         for name, suite in SUITES.items()
     )
 
@@ -106,8 +118,8 @@ def _choose(names: list[str]) -> list[Suite]:
 
 def run(arguments: argparse.Namespace) -> None:
     suites = _choose(arguments.suites)
-    if arguments.text is not None and "models" not in arguments.suites:
-        raise ValueError("--text applies only to the models suite")
+    if arguments.text is not None and not {"models", "int8-models"} & set(arguments.suites):
+        raise ValueError("--text applies only to the models and int8-models suites")
     isa = ogive.isa()
     print(f"Ogive {ogive.__version__} with {isa}, on {processor()}.")
     if os.environ.get("OGIVE_ISA") and isa in _PEER_CAPS:
