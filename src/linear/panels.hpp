@@ -49,30 +49,29 @@ class Panels {
   int narrow_, wide_count_;  // the first wide_count_ panels have one more register than narrow_
 };
 
-// Alternate lanes of a and b, from lane kFirst of each.
-template <int kFirst, class V, int... kLanes>
-OGIVE_INLINE V zip(V a, V b, std::integer_sequence<int, kLanes...> /*lanes*/) {
-  return V::wrap(
-      __builtin_shufflevector(a.v, b.v, (kFirst + kLanes / 2 + kLanes % 2 * V::kCount)...));
+// Swaps the blocks of kSide by kSide lanes that lie off the diagonal of each square of twice that
+// side, and then does the same for larger blocks. Only the last rounds cross a register's halves.
+template <int kSide, class V, int... kLanes>
+OGIVE_INLINE void transpose(V (&rows)[Floats::kCount],
+                            std::integer_sequence<int, kLanes...> lanes) {
+  constexpr int kCount = V::kCount;
+  if constexpr (kSide < kCount) {
+    OGIVE_UNROLL
+    for (int pair = 0; pair < kCount / 2; ++pair) {
+      const int i = pair / kSide * 2 * kSide + pair % kSide;
+      const auto a = rows[i].v;
+      const auto b = rows[i + kSide].v;
+      rows[i].v =
+          __builtin_shufflevector(a, b, (kLanes & kSide ? kCount + kLanes - kSide : kLanes)...);
+      rows[i + kSide].v =
+          __builtin_shufflevector(a, b, (kLanes & kSide ? kCount + kLanes : kLanes + kSide)...);
+    }
+    transpose<2 * kSide>(rows, lanes);
+  }
 }
 
-template <class V>
-OGIVE_INLINE void transpose(V (&rows)[Floats::kCount]) {
-  constexpr int kCount = V::kCount;
-  if constexpr (kCount > 1) {
-    constexpr auto kLanes = std::make_integer_sequence<int, kCount>();
-    OGIVE_UNROLL
-    for (int round = 0; round < __builtin_ctz(kCount); ++round) {
-      V zipped[kCount];
-      OGIVE_UNROLL
-      for (int i = 0; i < kCount; i += 2) {
-        zipped[i] = zip<0>(rows[i / 2], rows[(i + kCount) / 2], kLanes);
-        zipped[i + 1] = zip<kCount / 2>(rows[i / 2], rows[(i + kCount) / 2], kLanes);
-      }
-      OGIVE_UNROLL
-      for (int i = 0; i < kCount; ++i) rows[i] = zipped[i];
-    }
-  }
+OGIVE_INLINE void transpose(Floats (&rows)[Floats::kCount]) {
+  transpose<1>(rows, std::make_integer_sequence<int, Floats::kCount>());
 }
 
 // Calls visit(panel, lane, token, col, count) for a register of tokens and a tile of columns.

@@ -42,7 +42,7 @@ void activate_panels(const Formula& formula, const Packed& x, const Packed& sums
 
 void store_panels(const Packed& sums, const Matrix& y) {
   const Panels from(sums);
-  Tile tiles[kCount] = {};
+  alignas(kLineBytes) float rows[kCount * kPiece];
   const auto store = [&](int panel, std::int64_t lane, std::int64_t token, std::int64_t col,
                          int count) OGIVE_LAMBDA {
     const std::int64_t width = from.width(panel);
@@ -53,11 +53,9 @@ void store_panels(const Packed& sums, const Matrix& y) {
       for (int i = 0; i < kCount; ++i) square[i] = Floats::load(first + i * width);
       transpose(square);
       OGIVE_UNROLL
-      for (int i = 0; i < kCount; ++i) square[i].store(tiles[i].bytes + done * sizeof(float));
+      for (int i = 0; i < kCount; ++i) square[i].store(rows + i * kPiece + done);
     }
-    for (int i = 0; i < kCount && token + i < y.rows; ++i) {
-      store_tile<Floats>(run_in(y, token + i, col, count), tiles[i].bytes);
-    }
+    store_rows({rows, kCount, kPiece}, y.part(token, lesser(kCount, y.rows - token), col, count));
   };
   for_each_register(from, y.cols, store);
 }

@@ -6,6 +6,7 @@
 //
 //   kMr, vectors(rows)   the most tokens in a tile, and the registers of outputs beside so many
 //   kQuads               how many quads, of four inputs each, one step takes
+//   kUnroll              how many steps one turn of the loop takes
 //   Token                a TokenGroup
 //   encode(token, depth) turns the codes that quantize_group wrote into the form that it reads
 //   start(token, sums)   a Sum before any product, given the address of the weights' sums of codes
@@ -39,7 +40,7 @@ struct [[gnu::may_alias]] alignas(16) TokenGroup {
   float scale;
   std::int32_t correction;
 
-  [[nodiscard]] OGIVE_INLINE std::uint32_t quad(int k, int plane = 0) const {
+  [[nodiscard]] OGIVE_INLINE std::uint32_t quad(std::int64_t k, int plane = 0) const {
     return read<std::uint32_t>(reinterpret_cast<const std::byte*>(codes[plane] + k), 0);
   }
 };
@@ -106,8 +107,8 @@ OGIVE_INLINE void multiply_tile(const typename Dot::Token* tokens, const Operand
   }
   const std::byte* codes = block + linear::kCodesOffset;
   std::uintptr_t ahead = o.ahead + o.bytes_to(first_lane);
-  for (int k = 0; k < o.depth; k += Dot::kQuads * kQuad) {
-    decltype(Dot::weights(codes)) weights[kVectors];
+  const auto step = [&](std::int64_t k) OGIVE_LAMBDA {
+    decltype(Dot::weights(block)) weights[kVectors];
     OGIVE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       weights[v] = Dot::weights(codes + lanes(v));
@@ -121,6 +122,12 @@ OGIVE_INLINE void multiply_tile(const typename Dot::Token* tokens, const Operand
     }
     codes += Dot::kQuads * kQuadBytes;
     ahead += o.pace;
+  };
+  // Only the full tile is worth the code that unrolling takes.
+  constexpr int kUnroll = kRows == Dot::kMr ? Dot::kUnroll : 1;
+  for (std::int64_t k = 0; k < o.depth; k += kUnroll * Dot::kQuads * kQuad) {
+    OGIVE_UNROLL
+    for (int i = 0; i < kUnroll; ++i) step(k + i * Dot::kQuads * kQuad);
   }
   OGIVE_UNROLL
   for (int i = 0; i < kRows * kVectors; ++i) {

@@ -18,6 +18,7 @@ struct Madd : int8::X86Dot {
   };
   static constexpr bool kWide = sizeof(Integers) == 64;
   static constexpr int kMr = kWide ? 5 : 4;
+  static constexpr int kUnroll = 2;
   static constexpr int vectors(int rows) { return kWide || rows == 2 ? 4 : rows == 1 ? 8 : 2; }
 
   static OGIVE_INLINE void encode(Token& token, int depth) {
@@ -39,12 +40,13 @@ struct Madd : int8::X86Dot {
   static OGIVE_INLINE Sum start(const Token& token, const std::byte* /*sums*/) {
     return Integers{} + token.correction;
   }
-  static OGIVE_INLINE Quad broadcast(const Token& token, int k) {
+  static OGIVE_INLINE Quad broadcast(const Token& token, std::int64_t k) {
     return {in_every_lane(token.quad(k, 0)), in_every_lane(token.quad(k, 1))};
   }
   static OGIVE_INLINE Sum add(Sum sum, Quad token, Integers weights) {
     sum += dot(token.magnitudes, weights ^ token.signs);
-    asm("" : "+v"(sum));  // keeps the compiler from gathering a step's products before it adds any
+    // Keeps the compiler from computing products ahead, for which it has no registers.
+    asm volatile("" : "+v"(sum));
     return sum;
   }
 

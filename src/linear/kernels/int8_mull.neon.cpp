@@ -10,6 +10,7 @@ struct Mull {
   using Sum = int32x4x2_t;  // two lanes for each output
   static constexpr int kMr = 4;
   static constexpr int kQuads = 2;
+  static constexpr int kUnroll = 1;
   static constexpr int vectors(int rows) { return rows <= 2 ? 4 : 2; }
 
   static OGIVE_INLINE void encode(Token& token, int depth) { int8::remove_offset(token, depth); }
@@ -17,7 +18,7 @@ struct Mull {
   static OGIVE_INLINE int8x16x2_t weights(const std::byte* at) {
     return {{read<int8x16_t>(at, 0), read<int8x16_t>(at + int8::kQuadBytes, 0)}};
   }
-  static OGIVE_INLINE int8x16x2_t broadcast(const Token& token, int k) {
+  static OGIVE_INLINE int8x16x2_t broadcast(const Token& token, std::int64_t k) {
     return {{(int8x16_t)vdupq_n_u32(token.quad(k)),
              (int8x16_t)vdupq_n_u32(token.quad(k + linear::kQuad))}};
   }

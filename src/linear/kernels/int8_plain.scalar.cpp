@@ -9,12 +9,13 @@ struct Plain {
   using Sum = std::int32_t;
   static constexpr int kMr = 2;
   static constexpr int kQuads = 1;
+  static constexpr int kUnroll = 1;
   static constexpr int vectors(int /*rows*/) { return 4; }
 
   static void encode(Token& token, int depth) { int8::remove_offset(token, depth); }
   static Sum start(const Token& /*token*/, const std::byte* /*sums*/) { return 0; }
   static const std::int8_t* weights(const void* at) { return static_cast<const std::int8_t*>(at); }
-  static const std::int8_t* broadcast(const Token& token, int k) {
+  static const std::int8_t* broadcast(const Token& token, std::int64_t k) {
     return weights(token.codes[0] + k);
   }
   static Sum add(Sum sum, const std::int8_t* token, const std::int8_t* weights) {

@@ -13,13 +13,14 @@ constexpr bool kWide = sizeof(Integers) == 64;
 struct Vnni : int8::X86Dot {
   using Token = int8::TokenGroup<>;
   static constexpr int kMr = 6;
+  static constexpr int kUnroll = 2;
   static constexpr int vectors(int rows) { return kWide || rows == 2 ? 4 : rows == 1 ? 8 : 2; }
 
   static OGIVE_INLINE void encode(Token& /*token*/, int /*depth*/) {}
   static OGIVE_INLINE Sum start(const Token& /*token*/, const std::byte* sums) {
     return read<Integers>(sums, 0) * -linear::kCodeOffset;
   }
-  static OGIVE_INLINE Integers broadcast(const Token& token, int k) {
+  static OGIVE_INLINE Integers broadcast(const Token& token, std::int64_t k) {
     return in_every_lane(token.quad(k));
   }
   // The intrinsic would need compiler flags of its own, and GCC copies registers around it.
