@@ -8,7 +8,7 @@ WITH_HEADERS := CMAKE_PREFIX_PATH="$(CURDIR)/build/onnxruntime$${CMAKE_PREFIX_PA
 INSTALL := $(WITH_HEADERS) pip install --no-build-isolation -C build-dir=build/python
 
 .PHONY: demo test test-cpp test-python test-torch test-studies test-models test-packaging package \
-	onnx test-onnx cpp lint tidy bench sweep hashes coefficients pictures gpu-check
+	onnx test-onnx cpp lint tidy bench sweep hard-cases hashes coefficients pictures gpu-check
 
 demo: package
 	@"$(BIN)/ogive" demo
@@ -79,6 +79,11 @@ bench: package .venv/with-test-torch
 
 sweep: cpp
 	build/cpp/ogive-sweep
+	build/cpp/ogive-sweep-precise
+
+hard-cases: cpp
+	build/cpp/ogive-sweep-precise --hard-cases > build/hard_cases.hpp
+	mv build/hard_cases.hpp src/patterns/generated/hard_cases.hpp
 
 hashes: cpp
 	build/cpp/ogive-hashes > build/hashes.txt

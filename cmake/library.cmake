@@ -63,7 +63,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 set(ogive_objects)
-set(ogive_libraries Threads::Threads)
+set(ogive_libraries Threads::Threads ${CMAKE_DL_LIBS})
 if(OGIVE_CUDA)
   list(FILTER baseline EXCLUDE REGEX "src/cuda/absent.cpp$")
   list(APPEND ogive_objects $<TARGET_OBJECTS:ogive_gpu>)

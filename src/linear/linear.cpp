@@ -40,6 +40,7 @@ void Product::multiply(const Packed& tokens, const Slice& slice, const Packed& s
 
 Formula epilogue(Formula formula, bool quantized) {
   formula.flush = !quantized;
+  formula.flush_tail = formula.flush_tail && !quantized;
   return formula;
 }
 
