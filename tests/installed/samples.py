@@ -38,6 +38,11 @@ PROGRAMS = {
         """int main() { const float x[] = {20}, up[] = {1}, down[] = {3}; float y[1];
         @ assert(y[0] == 60); }""",
     ],
+    "docs/int8.md": [
+        "int main(void) {" + BLOCK + "@ assert(ogive_quantized_verify(layer.quantized) == 0); }",
+        """int main() { const float x[] = {20}, weight[] = {3}; float y[1];
+        const int inputs = 1, outputs = 1; @ assert(y[0] > 59.99 && y[0] < 60.01); }""",
+    ],
     "docs/cuda.md": [
         """int main(void) { void* stream = 0;
         const ogive_view x = ogive_dense(0, OGIVE_FLOAT32, 0, 0), y = x;
