@@ -54,6 +54,8 @@ def test_eval_options(cli, line, wanted):
         ("eval gelu 1,5", "'1,5'"),
         ("eval gelu 1 --beta 2", "gelu takes no beta"),
         ("eval gelu 1e5 --dtype float16", "beyond float16, whose largest value is 65504"),
+        ("eval gelu 1e400", "1e400 is beyond float64"),
+        ("eval gelu -1e400 --dtype float32", "-1e400 is beyond float64"),
         ("eval gelu 500 --dtype float8_e4m3fn", "beyond float8_e4m3fn"),
         ("table gelu t.h --in-scale 1", "required: --out-scale"),
         ("table gelu t.h --in-scale 0 --out-scale 1", "--in-scale must be positive and finite"),

@@ -153,7 +153,8 @@ BAD_FILES = {
     "short.safetensors": (save({"x": X})[:-1], "it is truncated"),
     "header.safetensors": (b"\xff" * 64, "not a .safetensors file"),
     "huge.safetensors": (one_tensor("F32", [2**40], 2**42), "it is truncated"),
-    "fp4.safetensors": (one_tensor("F4", [8], 4), "unsupported type F4"),
+    "fp4.safetensors": (one_tensor("F4", [8], 4), "choose from 'x' with --tensor"),
+    "odd.safetensors": (one_tensor("F4", [8, 1], 4), "unsupported type F4, shape [8, 1]"),
     "nothing.safetensors": (save({}), "holds no tensors"),
     "ids.safetensors": (save({"ids": np.arange(3)}), "choose from 'ids' with --tensor"),
 }
@@ -201,3 +202,35 @@ def test_a_full_disk(cli, monkeypatch, step):
     error = refusal(cli, "apply gelu in.npy out.npy")
     assert "out.npy: it could not be written" in error
     assert "No space left" in error
+
+
+def test_fp4_tensors_are_copied_but_not_changed(cli):
+    header = {
+        "h": {"dtype": "F32", "shape": [3, 4], "data_offsets": [0, 48]},
+        "w": {"dtype": "F4", "shape": [2, 6], "data_offsets": [48, 54]},
+    }
+    text = json.dumps(header).encode()
+    data = len(text).to_bytes(8, "little") + text + X.tobytes() + b"abcdef"
+    Path("in.safetensors").write_bytes(data)
+    for option in ("", "--tensor h"):
+        assert "Copied unchanged: 'w'" in cli(f"apply gelu in.safetensors out.safetensors {option}")
+        written = tensors_in(Path("out.safetensors").read_bytes())
+        assert written["w"] == tensors_in(data)["w"]
+        assert written["h"]["data"] == ogive.gelu(X).tobytes()
+    assert "holds FP4" in cli("apply gelu in.safetensors out.safetensors --tensor w", fails=True)
+
+
+def test_the_name_that_safetensors_reserves_is_refused(cli):
+    np.save("__metadata__.npy", X)
+    assert "reserves the name" in cli("apply gelu __metadata__.npy out.safetensors", fails=True)
+    assert os.listdir() == ["__metadata__.npy"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+def test_a_replaced_file_keeps_its_owner_group_and_mode(cli):
+    np.save("x.npy", X)
+    os.chown("x.npy", 1234, 5678)
+    os.chmod("x.npy", 0o640)
+    cli("apply gelu x.npy x.npy")
+    status = os.stat("x.npy")
+    assert (status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)) == (1234, 5678, 0o640)

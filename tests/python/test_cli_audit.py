@@ -1,7 +1,10 @@
 """`ogive audit` on NumPy functions, C functions and files."""
 
 import json
+import os
+import re
 import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,7 +15,7 @@ import ogive
 from oracle import BFLOAT16, exact, ulp
 
 KERNELS = """
-import math, os, sys
+import math, os, sys, time
 import numpy as np
 
 def tanh_form(x):
@@ -33,6 +36,7 @@ def signs(x): return x > 0
 def raises(x): raise KeyError("no kernel")
 def quits(x): sys.exit(0)
 def dies(x): os._exit(3)
+def hangs(x): print(os.getpid(), flush=True); time.sleep(600)
 value = 3
 """
 
@@ -278,3 +282,36 @@ def test_float32_verdicts_see_ties_that_float64_cannot(saved):
     wrong = saved(x, y, "--expect gelu")["value"]
     assert wrong["misrounded"] == 2
     assert wrong["max_ulp"] > 0.5
+
+
+def test_a_function_that_hangs_is_given_up(audit, cli):
+    assert "had not finished after 0.5 s" in cli("audit kernels.py:hangs --timeout 0.5", fails=True)
+    assert "--timeout must be" in cli("audit kernels.py:hangs --timeout inf", fails=True)
+
+
+def test_ending_the_auditor_ends_the_function(audit):
+    command = [sys.executable, "-m", "ogive", "audit", "kernels.py:hangs"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as auditor:
+        child = int(auditor.stderr.readline())
+        auditor.terminate()
+        assert auditor.wait() == 143
+    with pytest.raises(ProcessLookupError):
+        os.kill(child, 0)
+
+
+@pytest.mark.parametrize(("cubic", "low", "high"), [(0.044715, 1e-7, 1e-6), (0.04715, 1e-3, 2e-3)])
+def test_the_report_leads_with_the_absolute_error(cli, cubic, low, high):
+    x = inputs()
+    np.save("x.npy", x)
+    np.save("y.npy", x / 2 * (1 + np.tanh(0.7978845608 * (x + cubic * x**3))))
+    second_line = cli("audit x.npy y.npy").splitlines()[1]
+    assert low < float(re.search(r"worst absolute error .* is (\S+),", second_line)[1]) < high
+
+
+def test_max_abs_passes_a_function_that_gives_up_the_tail(cli):
+    x = inputs()
+    np.save("x.npy", x)
+    np.save("y.npy", np.where(x < -5, 0, ogive.gelu(x)))  # gelu(-5) is -1.43e-6
+    cli("audit x.npy y.npy --max-abs 1.5e-6")
+    assert "over 1.4e-06" in cli("audit x.npy y.npy --max-abs 1.4e-6", fails=True)
+    cli("audit x.npy y.npy --max-abs 1e-6 --range -4 4")

@@ -34,6 +34,10 @@ _SAFETENSORS_TYPES = {
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
 
+# NumPy has no packed FP4, so an array of it holds the bytes, and can only be copied.
+_FP4_NAME = "float4_e2m1fn_x2"
+FP4_PAIR = np.dtype([(_FP4_NAME, np.uint8)])
+
 
 @dataclass
 class Contents:
@@ -94,12 +98,14 @@ def _read_safetensors(path: Path) -> Contents:
     for name, tensor in json.loads(file[8:start].tobytes()).items():
         if name == "__metadata__":
             continue
-        if tensor["dtype"] not in _SAFETENSORS_TYPES:
-            raise ValueError(f"the tensor {name!r} has the unsupported type {tensor['dtype']}")
+        kind, shape = tensor["dtype"], tensor["shape"]
         data = file[start:][slice(*tensor["data_offsets"])]
-        contents.arrays[name] = np.ndarray(
-            tensor["shape"], _SAFETENSORS_TYPES[tensor["dtype"]], data
-        )
+        if kind in _SAFETENSORS_TYPES:
+            contents.arrays[name] = np.ndarray(shape, _SAFETENSORS_TYPES[kind], data)
+        elif kind == "F4" and shape[-1] % 2 == 0:
+            contents.arrays[name] = np.ndarray((*shape[:-1], shape[-1] // 2), FP4_PAIR, data)
+        else:  # the library could not write it again
+            raise ValueError(f"the tensor {name!r} has the unsupported type {kind}, shape {shape}")
     return contents
 
 
@@ -136,17 +142,30 @@ def write(contents: Contents, file: Path, file_format: str) -> None:
             np.save(stream, array)
         return
 
-    import safetensors.numpy
+    import safetensors
 
+    if "__metadata__" in contents.arrays:
+        raise ValueError(
+            f"{SAFETENSORS} reserves the name '__metadata__', so no tensor can have it"
+        )
     dense = {name: np.asarray(array, order="C") for name, array in contents.arrays.items()}
+    tensors = {
+        name: safetensors.TensorSpec(
+            dtype=_FP4_NAME if array.dtype == FP4_PAIR else array.dtype.name,
+            shape=array.shape,
+            data_ptr=array.ctypes.data,
+            data_len=array.nbytes,
+        )
+        for name, array in dense.items()
+    }
     try:
-        safetensors.numpy.save_file(dense, file, contents.metadata)
+        safetensors.serialize_file(tensors, file, contents.metadata)
     except safetensors.SafetensorError as error:
         raise OSError(str(error)) from None
 
 
 @contextlib.contextmanager
-def _unwinding_when_killed() -> Iterator[None]:
+def unwinding_when_killed() -> Iterator[None]:
     """Turns the signals that would end the process at once into SystemExit."""
     numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
     with contextlib.ExitStack() as stack:
@@ -154,6 +173,14 @@ def _unwinding_when_killed() -> Iterator[None]:
             signal.signal(number, lambda caught, frame: sys.exit(128 + caught))
             stack.callback(signal.signal, number, signal.SIG_DFL)
         yield
+
+
+def _copy_ownership(source: Path, draft: Path) -> None:
+    """Only root may give a file away, but others can still keep a group that they are in."""
+    status = source.stat()
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with contextlib.suppress(OSError):
+            os.chown(draft, owner, group)
 
 
 @contextlib.contextmanager
@@ -169,7 +196,7 @@ def replacing(path: Path) -> Iterator[Path]:
     ):
         raise OSError(f"{path}: it or its folder is read-only")
     with (
-        _unwinding_when_killed(),
+        unwinding_when_killed(),
         tempfile.TemporaryDirectory(prefix=".ogive-", dir=target.parent) as folder,
     ):
         draft, new_file = Path(folder, "draft"), Path(folder, "new")
@@ -178,6 +205,8 @@ def replacing(path: Path) -> Iterator[Path]:
             yield draft
             with draft.open("rb") as written:
                 os.fsync(written.fileno())
+            if target.exists():
+                _copy_ownership(target, draft)
             shutil.copymode(target if target.exists() else new_file, draft)
             draft.replace(target)
         except OSError as error:

@@ -47,8 +47,11 @@ def _choose(contents: _files.Contents, path: Path, wanted: list[str] | None) -> 
     for name in wanted or ():
         if name not in names:
             raise ValueError(f"{path} has no tensor {name!r}; it has {_listed(names)}")
-    # Among named tensors, integers are indices, masks or quantised codes.
-    chosen = wanted or [name for name in names if contents.arrays[name].dtype.kind not in "biu"]
+    # Among named tensors, integers are indices, masks or quantised codes, and FP4 needs its scales.
+    dtypes = {name: array.dtype for name, array in contents.arrays.items()}
+    chosen = wanted or [
+        name for name in names if dtypes[name].kind not in "biu" and dtypes[name] != _files.FP4_PAIR
+    ]
     if not chosen:
         raise ValueError(
             f"no tensor of {path} holds floats; choose from {_listed(names)} with --tensor"
@@ -69,8 +72,9 @@ def run(arguments: argparse.Namespace) -> None:
     for name in names:
         dtype = contents.arrays[name].dtype
         if dtype.kind not in "biu" and dtype.name not in _options.FLOAT_TYPES:
+            kind = "FP4" if dtype == _files.FP4_PAIR else dtype
             raise ValueError(
-                f"{arguments.input}: {name!r} holds {dtype} data, but the types supported are "
+                f"{arguments.input}: {name!r} holds {kind} data, but the types supported are "
                 f"{', '.join(_options.FLOAT_TYPES)}, integers and booleans"
             )
 

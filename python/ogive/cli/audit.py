@@ -11,6 +11,7 @@ ogive audit model.onnx                           which GELU a model's graph hold
 import argparse
 import ast
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ import numpy as np
 
 import ogive
 from ogive.cli import _figure, _options
-from ogive.cli._function import Function, with_parameters
+from ogive.cli._function import Floats, Function, with_parameters
 from ogive.cli._report import figure
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from ogive.cli._audit.measure import Errors, Report
 
 _SIGNATURES = (["x"], ["n", "x"], ["n", "x", "y"])  # sorted
+_USUAL_SECONDS, _MOST_SECONDS = 300, 86_400
 
 
 def _signature(text: str) -> list[str]:
@@ -84,12 +86,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     _options.add_parameters(parser)
     add("--max-ulp", type=float, metavar="X", help="fail if a value's error is larger")
+    add("--max-abs", type=float, metavar="X", help="likewise, for the absolute error")
     add(
         "--range",
         nargs=2,
         type=float,
         metavar=("LOW", "HIGH"),
-        help="the inputs that --max-ulp and --plot cover (all; -16 16 in a plot)",
+        help="the inputs that --max-ulp (all), --max-abs (-128 128) and --plot (-16 16) cover",
+    )
+    add(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help=f"give up on a function that takes longer ({_USUAL_SECONDS})",
     )
     add("--json", action="store_true", help="print the report as JSON")
     add("--plot", type=Path, metavar="FILE", help="draw the errors to a .png or .svg file")
@@ -105,7 +114,7 @@ def _gather(arguments: argparse.Namespace) -> "Evidence":
     from ogive.cli._audit import callers, saved, targets
 
     if arguments.outputs:
-        _refuse(arguments, "arrays keyword signature", "does not apply to saved files")
+        _refuse(arguments, "arrays keyword signature timeout", "does not apply to saved files")
         return saved.examine(Path(arguments.target), arguments.outputs, arguments.dtype)
     place, _, name = (arguments.target or "").rpartition(":")
     if not (place and name):
@@ -121,38 +130,51 @@ def _gather(arguments: argparse.Namespace) -> "Evidence":
     if signature == ["x"] and dtype not in ("float32", "float64"):
         raise ValueError(f"--signature x is for float32 or float64, not {dtype}")
     target = targets.Target(place, name, arguments.arrays, dict(arguments.keyword), signature)
-    return targets.examine(target, dtype)
+    seconds = _USUAL_SECONDS if arguments.timeout is None else arguments.timeout
+    if not 0 < seconds <= _MOST_SECONDS:
+        raise ValueError(f"--timeout must be above 0 and at most {_MOST_SECONDS}, not {seconds:g}")
+    return targets.examine(target, dtype, seconds)
 
 
 def _failure(
     arguments: argparse.Namespace, report: "Report", errors: "Errors | None"
 ) -> str | None:
-    """Why the function does not pass --expect or --max-ulp."""
-    from ogive.cli._audit.present import verdict
+    """Why the function does not pass --expect, --max-ulp or --max-abs."""
+    from ogive.cli._audit.present import ORDINARY_REACH, verdict
 
     if arguments.expect and not report["as_expected"]:
         return f"{report['reference']} was expected, but {verdict(report)}"
-    if arguments.max_ulp is None:
+    if arguments.max_ulp is None and arguments.max_abs is None:
         return None
     if errors is None or not (arguments.expect or report["activation"]):
-        return f"--max-ulp needs to know the activation, but {verdict(report)}"
-    x, ulp = errors.x, errors.ulp
-    if arguments.range:
-        inside = (x >= arguments.range[0]) & (x <= arguments.range[1])
+        option = "--max-abs" if arguments.max_ulp is None else "--max-ulp"
+        return f"{option} needs to know the activation, but {verdict(report)}"
+    ordinary = arguments.range or (-ORDINARY_REACH, ORDINARY_REACH)
+    failure = _over_limit(errors.x, errors.ulp, arguments.range, arguments.max_ulp, " ULP")
+    return failure or _over_limit(errors.x, errors.absolute, ordinary, arguments.max_abs, "")
+
+
+def _over_limit(
+    x: Floats, errors: Floats, ends: Sequence[float] | None, limit: float | None, unit: str
+) -> str | None:
+    if limit is None:
+        return None
+    if ends:
+        inside = (x >= ends[0]) & (x <= ends[1])
         if not inside.any():
             return "no input lies within --range"
-        x, ulp = x[inside], ulp[inside]
-    worst = int(np.argmax(ulp))
-    if ulp[worst] <= arguments.max_ulp:
+        x, errors = x[inside], errors[inside]
+    worst = int(np.argmax(errors))
+    if errors[worst] <= limit:
         return None
-    return f"the error at {x[worst]:.9g} is {figure(ulp[worst])} ULP, over {arguments.max_ulp:g}"
+    return f"the error at {x[worst]:.9g} is {figure(errors[worst])}{unit}, over {limit:g}"
 
 
 def _audit_model(arguments: argparse.Namespace, expected: Function | None) -> None:
     from ogive.cli._audit.present import as_json
     from ogive.cli._onnx import audit
 
-    others = "dtype arrays keyword signature max_ulp range plot"
+    others = "dtype arrays keyword signature max_ulp max_abs timeout range plot"
     _refuse(arguments, others, "does not apply to a model")
     report = audit.examine(Path(arguments.target))
     report["failure"] = audit.failure(report, expected) if expected else None
@@ -170,17 +192,18 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.write_inputs:
         if arguments.target:
             raise ValueError("--write-inputs takes no target")
-        others = "arrays keyword signature expect max_ulp range json plot"
+        others = "arrays keyword signature expect max_ulp max_abs timeout range json plot"
         _refuse(arguments, others, "does not apply to --write-inputs")
         saved.write_inputs(arguments.write_inputs, arguments.dtype or "float32")
         return
     if (arguments.target or "").lower().endswith(".onnx") and not arguments.outputs:
         _audit_model(arguments, next(iter(expected), None))
         return
-    if arguments.max_ulp is not None and not arguments.max_ulp >= 0:
-        raise ValueError(f"--max-ulp must be zero or more, not {arguments.max_ulp:g}")
-    if arguments.max_ulp is None and not arguments.plot:
-        _refuse(arguments, "range", "applies only with --max-ulp or --plot")
+    for option, limit in (("--max-ulp", arguments.max_ulp), ("--max-abs", arguments.max_abs)):
+        if limit is not None and not limit >= 0:
+            raise ValueError(f"{option} must be zero or more, not {limit:g}")
+    if arguments.max_ulp is None and arguments.max_abs is None and not arguments.plot:
+        _refuse(arguments, "range", "applies only with --max-ulp, --max-abs or --plot")
     ends = _options.interval(arguments.range or (-math.inf, math.inf))
     if arguments.plot:
         _figure.picture_format(arguments.plot)

@@ -5,6 +5,7 @@ ogive eval gelu 1 -2.5 -1e-8 -inf
 
 import argparse
 import math
+import sys
 
 import numpy as np
 
@@ -12,9 +13,23 @@ import ogive
 from ogive.cli import _options
 
 
+def _number(text: str) -> float:
+    number = float(text)
+    if math.isinf(number) and "inf" not in text.lower():
+        raise argparse.ArgumentTypeError(
+            f"{text} is beyond float64, whose largest value is {sys.float_info.max:g}"
+        )
+    return number
+
+
+_number.__name__ = "float"  # argparse names the type in its message
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     _options.add_function(parser)
-    parser.add_argument("numbers", nargs="+", type=float, metavar="X", help="inf and nan work too")
+    parser.add_argument(
+        "numbers", nargs="+", type=_number, metavar="X", help="inf and nan work too"
+    )
     parser.add_argument(
         "--dtype",
         choices=_options.FLOAT_TYPES,

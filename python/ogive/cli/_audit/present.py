@@ -10,6 +10,8 @@ from ogive.cli import _figure
 from ogive.cli._audit.measure import Errors, Report
 from ogive.cli._report import Cell, figure, format_table
 
+# Further out, an absolute error says more about the size of x than about the function.
+ORDINARY_REACH = 128
 _DRAWN = -16.0, 16.0
 _COLUMNS = 400  # of a picture
 
@@ -68,14 +70,25 @@ def _position_row(row: Report, dtype: str) -> list[Cell]:
     return [row["way"], row["count"], row["changed"], example]
 
 
+def _worst_errors(reference: str, value: Report, dtype: str) -> list[str]:
+    """The absolute error leads. In ULP, any function that gives zero in the tail looks the same."""
+    relative = f"{figure(value['max_ulp'])} ULP, at {_number(value['max_ulp_at'], dtype)}"
+    ordinary = [row for row in value["ranges"] if max(-row["low"], row["high"]) <= ORDINARY_REACH]
+    if not ordinary:
+        return [f"Against {reference}, its worst error on a finite input is {relative}."]
+    worst = max(ordinary, key=lambda row: row["max_abs"])
+    return [
+        f"Against {reference}, its worst absolute error for |x| < {ORDINARY_REACH} is "
+        f"{worst['max_abs']:.2g}, at {_number(worst['max_abs_at'], dtype)}.",
+        f"Its worst relative error on a finite input is {relative}.",
+    ]
+
+
 def as_text(report: Report) -> str:
     dtype, value = report["dtype"], report["value"]
     lines = [f"{report['target']}, in {dtype}: {verdict(report)}."]
     if value and value["ranges"]:
-        lines.append(
-            f"Against {report['reference']}, its worst error on a finite input is "
-            f"{figure(value['max_ulp'])} ULP, at {_number(value['max_ulp_at'], dtype)}."
-        )
+        lines += _worst_errors(report["reference"], value, dtype)
         if value["misrounded"] is not None:
             right = value["count"] - value["misrounded"]
             lines.append(f"Of {value['count']:,} values, {right:,} are correctly rounded.")

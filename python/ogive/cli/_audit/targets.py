@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ import numpy as np
 from ogive.cli._audit import callers, probes
 from ogive.cli._audit.callers import AuditError, CCaller, NumpyCaller, TorchCaller
 from ogive.cli._audit.evidence import Array, Evidence
+from ogive.cli._files import unwinding_when_killed
 
 Caller = NumpyCaller | CCaller
 _SHORT_LENGTHS = (1, 2, 3, 7, 8, 15, 16, 31, 33, 63, 64, 129)
@@ -96,36 +98,48 @@ def _examine(target: Target, x: Array) -> Evidence:
     return evidence
 
 
-def _serve(target: Target, x: Array, parent: Connection) -> None:
+def _serve(target: Target, dtype: str, parent: Connection) -> None:
     os.dup2(2, 1)  # standard output is for the report
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     warnings.simplefilter("ignore", RuntimeWarning)  # the probes are meant to overflow
+    x = probes.inputs(dtype)  # before the target is loaded
     try:
         parent.send(_examine(target, x))
     except AuditError as error:
         parent.send(str(error))
 
 
-def examine(target: Target, dtype: str) -> Evidence:
-    context = multiprocessing.get_context("spawn")
-    receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_serve, args=(target, probes.inputs(dtype), sender))
-    child.start()
-    sender.close()
+def _answer(target: Target, child: BaseProcess, receiver: Connection, seconds: float) -> Any:
+    """The evidence, or the reason why there is none."""
+    if not receiver.poll(seconds):
+        return f"it had not finished after {seconds:g} s. If it is only slow, raise --timeout"
     try:
         answer = receiver.recv()
-        child.join(5)  # time to write out what it printed
     except EOFError:
-        child.join()
-        status = child.exitcode or 0
-        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        answer = f"it ended the process that ran it ({cause})"
-        if callers.is_library(target.place):
-            answer += f". Are its arguments {','.join(target.signature)}? If not, give --signature"
-    finally:
-        child.kill()
-        child.join()
-        receiver.close()
+        answer = None
+    child.join(5)  # time to write out what it printed
+    if answer is not None:
+        return answer
+    status = child.exitcode or 0
+    cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    reason = f"it ended the process that ran it ({cause})"
+    if callers.is_library(target.place):
+        reason += f". Are its arguments {','.join(target.signature)}? If not, give --signature"
+    return reason
+
+
+def examine(target: Target, dtype: str, seconds: float) -> Evidence:
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_serve, args=(target, dtype, sender))
+    with unwinding_when_killed(), receiver:
+        child.start()
+        try:
+            sender.close()
+            answer = _answer(target, child, receiver, seconds)
+        finally:
+            child.kill()
+            child.join()
     if isinstance(answer, Evidence):
         return answer
     raise ValueError(f"{target.place}:{target.name}: {answer}")
