@@ -2,6 +2,7 @@
 #include "linear.hpp"
 
 #include <array>
+#include <cmath>
 #include <deque>
 
 #include "api/ffn.hpp"
@@ -74,6 +75,14 @@ nb::object quantize_weight(nb::handle value, nb::handle stored) {
   return room.owner[nb::slice(skip, skip + bytes)];
 }
 
+// A long call is cut into slices of tokens, so that Ctrl-C can stop it in between. Each slice gives
+// every thread a full batch or more, and about a quarter of a second of work.
+std::int64_t count_slices(std::int64_t tokens, double weights) {
+  constexpr double kProducts = 1e10;
+  const double each = std::max<double>(cpu::linear::kMaxBatch, kProducts / weights);
+  return std::max<std::int64_t>(1, std::llround(tokens / (each * ogive_get_num_threads())));
+}
+
 // Builds a LinearCall or an FfnCall from Python's arguments, and runs it.
 template <class Call>
 class Invocation {
@@ -114,18 +123,17 @@ class Invocation {
     Buffer x = numpy_input(x_value, "x");
     std::int64_t tokens = 1;
     for (int axis = 0; axis + 1 < x.rank; ++axis) tokens *= x.extents[axis];
-    std::size_t bytes = 0;
-    std::int64_t outputs = 0;
-    check(size_workspace(call, tokens, bytes, outputs));
+    check(size_workspace(call, tokens, sizes_));
+    slices_ = count_slices(tokens, sizes_.weights);
     if (!has_evenly_spaced_rows(x.array())) x = numpy_input(x.owner.attr("copy")("C"), "x");
-    if (out.is_none()) return compute(x, allocate(x, outputs), bytes);
+    if (out.is_none()) return compute(x, allocate(x, sizes_.outputs));
 
     const Buffer y = numpy_output(out, "out");
     if (has_evenly_spaced_rows(y.array())) {
-      compute(x, y, bytes);
+      compute(x, y);
       finish_output(y);
     } else {
-      y.owner[nb::ellipsis()] = compute(x, numpy_empty(y.shape(), y.dtype, "out"), bytes);
+      y.owner[nb::ellipsis()] = compute(x, numpy_empty(y.shape(), y.dtype, "out"));
     }
     return y.owner;
   }
@@ -140,19 +148,26 @@ class Invocation {
     return numpy_empty(Shape(extents).first(x.rank), x.dtype, "the result");
   }
 
-  nb::object compute(const Buffer& x, const Buffer& y, std::size_t bytes) const {
+  nb::object compute(const Buffer& x, const Buffer& y) const {
+    const std::size_t bytes = sizes_.workspace_bytes;
     const std::array size = {static_cast<std::int64_t>(bytes)};
     const Buffer workspace = numpy_empty(size, OGIVE_UINT8, "the workspace");
     const std::array arrays = {x.array(), y.array()};
     Call complete = call;
     complete.x = &arrays.front();
     complete.y = &arrays.back();
-    check(without_gil([&] { return ogive::run(complete, {workspace.data, bytes}); }));
+    for (std::int64_t slice = 0; slice < slices_; ++slice) {
+      if (slice > 0 && PyErr_CheckSignals() != 0) throw nb::python_error();
+      complete.tokens = {slice, slices_};
+      check(without_gil([&] { return ogive::run(complete, {workspace.data, bytes}); }));
+    }
     return y.owner;
   }
 
   const char* function_;
   bool has_order_;
+  MatrixSizes sizes_ = {};
+  std::int64_t slices_ = 1;
   // Deques, because the call points into them.
   std::deque<Buffer> buffers_;
   std::deque<Array> arrays_;

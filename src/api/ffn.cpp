@@ -132,15 +132,16 @@ struct ViewCall : FfnCall {
 
 }  // namespace
 
-ogive_status size_workspace(const FfnCall& call, std::int64_t tokens, std::size_t& bytes,
-                            std::int64_t& outputs) {
+ogive_status size_workspace(const FfnCall& call, std::int64_t tokens, MatrixSizes& sizes) {
   const cpu::DefaultFpState state;
   cpu::linear::Processor processor = call.processor;
   OGIVE_TRY(check_options(call.options, processor));
   CheckedBlock layers;
   OGIVE_TRY(layers.read(call));
-  bytes = layers.workspace_bytes(tokens, cpu::linear::count_threads(call.options.executor));
-  outputs = layers.down.outputs();
+  sizes = {layers.workspace_bytes(tokens, cpu::linear::count_threads(call.options.executor)),
+           layers.down.outputs(),
+           (layers.gated ? 2.0 : 1.0) * static_cast<double>(layers.up.size()) +
+               static_cast<double>(layers.down.size())};
   return OGIVE_OK;
 }
 
@@ -191,6 +192,8 @@ ogive_status ogive_ffn_workspace(const ogive_ffn_weights* weights, int64_t token
   OGIVE_TRY(check_workspace_query(tokens, bytes));
   ViewCall call;
   OGIVE_TRY(call.read(weights, options));
-  std::int64_t outputs = 0;
-  return size_workspace(call, tokens, *bytes, outputs);
+  MatrixSizes sizes = {};
+  OGIVE_TRY(size_workspace(call, tokens, sizes));
+  *bytes = sizes.workspace_bytes;
+  return OGIVE_OK;
 }

@@ -10,9 +10,8 @@ struct FfnCall : MatrixCall {
   ogive_layout layout = 0;  // if set, `up` and its bias hold the gate's outputs too
 };
 
-// Validates the weights and options, and does not read x or y. Gives the columns of y too.
-ogive_status size_workspace(const FfnCall& call, std::int64_t tokens, std::size_t& bytes,
-                            std::int64_t& outputs);
+// Validates the weights and options, and does not read x or y.
+ogive_status size_workspace(const FfnCall& call, std::int64_t tokens, MatrixSizes& sizes);
 
 // Validates the call and runs it.
 ogive_status run(const FfnCall& call, std::span<std::byte> workspace);

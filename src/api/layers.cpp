@@ -7,6 +7,7 @@
 #include "api/error.hpp"
 #include "api/overlap.hpp"
 #include "api/quantized.hpp"
+#include "cpu/share.hpp"
 
 namespace ogive {
 namespace {
@@ -109,7 +110,12 @@ ogive_status read_tokens(const MatrixCall& call, const CheckedLayer& first,
   if (call.y->rank != rank || !std::equal(call.x->shape, call.x->shape + rank - 1, call.y->shape)) {
     return mismatch(*call.y, *call.x, "they may differ only in the last axis", "");
   }
-  return last.require(y.cols == last.outputs(), *call.y, "the result has a column for each output");
+  OGIVE_TRY(
+      last.require(y.cols == last.outputs(), *call.y, "the result has a column for each output"));
+  const cpu::Range rows = cpu::share(x.rows, 1, call.tokens);
+  x = x.part(rows.begin, rows.end - rows.begin, 0, x.cols);
+  y = y.part(rows.begin, rows.end - rows.begin, 0, y.cols);
+  return OGIVE_OK;
 }
 
 ogive_status check_apart(const Array& written, const Array& other) {

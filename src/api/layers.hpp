@@ -25,6 +25,14 @@ struct MatrixCall {
   bool out_in = false;         // whether the matrices have a row for each output
   ogive_options options = {};  // `size` is not read
   cpu::linear::Processor processor;
+  cpu::Part tokens = {0, 1};  // all are checked, but only this share of them is computed
+};
+
+// What a caller needs to know before it makes one.
+struct MatrixSizes {
+  std::size_t workspace_bytes;
+  std::int64_t outputs;  // the columns of y
+  double weights;        // the multiplications for each token
 };
 
 // An operand's name and shape, for messages.
@@ -70,7 +78,8 @@ ogive_status read_matrix(const Array* array, const char* name, cpu::linear::Matr
 ogive_status read_weight(const Array* array, const char* name, bool out_in,
                          cpu::linear::Matrix& matrix);
 
-// Checks x against the layer that reads it, and y against the one that writes it.
+// Checks x against the layer that reads it, and y against the one that writes it. Gives the rows of
+// each that the call computes.
 ogive_status read_tokens(const MatrixCall& call, const CheckedLayer& first,
                          const CheckedLayer& last, cpu::linear::Matrix& x, cpu::linear::Matrix& y);
 

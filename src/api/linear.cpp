@@ -40,15 +40,14 @@ struct ViewCall : LinearCall {
 
 }  // namespace
 
-ogive_status size_workspace(const LinearCall& call, std::int64_t tokens, std::size_t& bytes,
-                            std::int64_t& outputs) {
+ogive_status size_workspace(const LinearCall& call, std::int64_t tokens, MatrixSizes& sizes) {
   const cpu::DefaultFpState state;
   const cpu::Backend* backend = call.processor.backend;
   OGIVE_TRY(check_cpu(call.options, backend));
   CheckedLayer layer;
   OGIVE_TRY(layer.read("weight", call.layer, call.out_in));
-  bytes = workspace_bytes(layer, tokens, cpu::linear::count_threads(call.options.executor));
-  outputs = layer.outputs();
+  sizes = {workspace_bytes(layer, tokens, cpu::linear::count_threads(call.options.executor)),
+           layer.outputs(), static_cast<double>(layer.size())};
   return OGIVE_OK;
 }
 
@@ -99,6 +98,8 @@ ogive_status ogive_linear_workspace(const ogive_linear_weights* weights, int64_t
   OGIVE_TRY(check_workspace_query(tokens, bytes));
   ViewCall call;
   OGIVE_TRY(call.read(weights, options));
-  std::int64_t outputs = 0;
-  return size_workspace(call, tokens, *bytes, outputs);
+  MatrixSizes sizes = {};
+  OGIVE_TRY(size_workspace(call, tokens, sizes));
+  *bytes = sizes.workspace_bytes;
+  return OGIVE_OK;
 }

@@ -11,9 +11,8 @@ struct LinearCall : MatrixCall {
   LayerArrays layer;
 };
 
-// Validates the weights and options, and does not read x or y. Gives the columns of y too.
-ogive_status size_workspace(const LinearCall& call, std::int64_t tokens, std::size_t& bytes,
-                            std::int64_t& outputs);
+// Validates the weights and options, and does not read x or y.
+ogive_status size_workspace(const LinearCall& call, std::int64_t tokens, MatrixSizes& sizes);
 
 // Validates the call and runs it.
 ogive_status run(const LinearCall& call, std::span<std::byte> workspace);

@@ -18,6 +18,9 @@ inline constexpr std::int64_t kLine = 16;
 // Up to this many tokens are not padded to a whole register, so only some kernels take them.
 inline constexpr std::int64_t kFewTokens = 4;
 
+// The most tokens that are packed at once.
+inline constexpr std::int64_t kMaxBatch = 192;
+
 // Tokens or sums in the workspace, in an order that a Packing defines. There is room for a float
 // for each feature of each token, once the tokens are padded.
 struct Packed {

@@ -8,7 +8,6 @@ namespace ogive::cpu::linear {
 namespace {
 
 constexpr std::size_t kAlignment = kLine * sizeof(float);
-constexpr std::int64_t kMaxBatch = 192;
 
 // With fewer tokens each than this, threads do better to share a batch and split the weights.
 constexpr std::int64_t kOwnBatch = 96;

@@ -46,6 +46,7 @@ struct Layer {
 
   [[nodiscard]] OGIVE_SHARED std::int64_t inputs() const { return weight.rows; }
   [[nodiscard]] OGIVE_SHARED std::int64_t outputs() const { return weight.cols; }
+  [[nodiscard]] OGIVE_SHARED std::int64_t size() const { return inputs() * outputs(); }
   [[nodiscard]] OGIVE_SHARED bool quantized() const { return weight.dtype == OGIVE_INT8; }
 };
 

@@ -10,6 +10,8 @@
 #include "cpu/backend.hpp"
 #include "cpu/processors.hpp"
 #include "cpu/scratch.hpp"
+#include "ffn_block.hpp"
+#include "linear_layer.hpp"
 #include "support/placement.hpp"
 
 namespace ogive::testing {
@@ -51,6 +53,24 @@ TEST(Stack, EveryFormLeavesAQuarterOf64Kilobytes) {
     });
     EXPECT_LE(used, 48 << 10) << backend.name;
     RecordProperty(backend.name, static_cast<int>(used));
+  }
+}
+
+TEST(Stack, EveryMatrixKernelLeavesAQuarterOf64Kilobytes) {
+  if (kSanitised) GTEST_SKIP() << "sanitizers enlarge stack frames";
+  const auto run_all = [](auto call) {
+    for (const test::Target& target : call.targets()) {
+      EXPECT_LE(stack_used_by([&] { call.run(target); }), 48 << 10) << target.name;
+    }
+  };
+  for (const std::int64_t tokens : {2, 50}) {
+    for (const test::Order order : {test::Order::kSpacedRows, test::Order::kSpacedColumns}) {
+      for (const ogive_dtype type : test::kTypes) {
+        run_all(test::Block({tokens, 34, 40, 33, true, true, order, order, type, type, type}));
+        run_all(
+            test::Layer({tokens, 34, 33, true, true, order, order, type, type, type, OGIVE_GELU}));
+      }
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 """ogive.linear with float weights, and what it refuses. tests/cpp covers each kernel's edges."""
 
 import math
+import signal
 
 import numpy as np
 import pytest
@@ -90,3 +91,26 @@ def test_names_the_fault_and_writes_nothing(change, error, message):
         ogive.linear(**call)
     assert message in str(caught.value)
     assert (call["out"] == 1).all()
+
+
+def test_a_long_call_can_be_interrupted():
+    """It has 10^11 products to do, which is many slices."""
+    x, weight = np.broadcast_to(np.float32(1), (100_000, 4096)), ones(256, 4096)
+    out = np.zeros((100_000, 256), np.float16)
+    ogive.set_num_threads(1)
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            ogive.linear(x, weight, "out_in", out=out)
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+    assert (out[0] == 4096).all()
+    assert not out[-1].any()
+
+
+def test_a_call_in_slices_computes_every_token():
+    x = np.broadcast_to(np.arange(4001, dtype=np.float32)[:, None], (4001, 2048))
+    ogive.set_num_threads(1)
+    y = ogive.linear(x, np.eye(2048, dtype=np.float32), "out_in")
+    assert np.array_equal(y, x)
