@@ -2,7 +2,7 @@
 #pragma once
 
 #include "activations/activation.hpp"
-#include "math/mills.hpp"
+#include "math/bell.hpp"
 #include "math/normal_tail.hpp"
 
 namespace ogive::OGIVE_TARGET {
@@ -36,17 +36,14 @@ struct Gelu : Activation<V> {
   static constexpr double kEstimateError = 0x1p-38;
   static OGIVE_INLINE V estimate(V x) requires std::is_same_v<V, Doubles> {
     const V a = min_abs(x, kBellLimit<double>);
-    const Scaled<V> e = bell(a);
-    return ramp_from_tail(x, a * e.scale, e.mantissa * mills_ratio(a));
+    const Scaled<V> tail = normal_tail_estimate(a);
+    return ramp_from_tail(x, a * tail.scale, tail.mantissa);
   }
 
-  // Phi(x) + x * phi(x). In float64 it has a table of its own.
+  // Phi(x) + x * phi(x), from a table of its own.
   static OGIVE_INLINE V first(V x) {
     if constexpr (std::is_same_v<V, Floats>) {
-      const V a = min_abs(x, kBellLimit<float>);
-      const Scaled<V> e = bell(a);
-      const V slope = fma(a, -kNormalPeak, mills_ratio(a));
-      return step_from_tail(x, Scaled<V>{e.scale, e.mantissa * slope});
+      return step_from_tail(x, normal_ramp_slope(min_abs(x, kBellLimit<float>)));
     } else {
       const Normal<V> normal(min_abs(x, Normal<V>::limit()));
       const V slope = horner(kGeluSlope<double>, normal.piece, normal.a);

@@ -6,8 +6,6 @@
 
 namespace ogive::OGIVE_TARGET {
 
-inline constexpr double kNormalPeak = 0.398942280401432677939946;  // 1 / sqrt(2 pi)
-
 // What float64 functions of a = |x| share: the bell, a multiple of 2^(-a^2 / step), and which of
 // eight pieces a is in.
 //
@@ -40,7 +38,7 @@ struct Normal {
   // phi(a)
   [[nodiscard]] OGIVE_INLINE Scaled<V> density() const {
     constexpr double kHeight = kNormalEighths<T>.c[0][0] / kUnderHeadroom<V>;
-    constexpr double kPeak = kNormalPeak / kHeight;
+    constexpr double kPeak = 0.398942280401432677939946 / kHeight;  // 1 / sqrt(2 pi)
     return {bell.scale, bell.mantissa * fma(a * a, kPeak * kNormalDrift<T>, kPeak)};
   }
 };

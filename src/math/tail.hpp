@@ -42,9 +42,8 @@ OGIVE_INLINE Floats ramp_without_underflow(Floats x, Floats factor, Floats other
 // The tail on the left and 1 - tail on the right: F itself, or the derivative of x * F(x).
 template <class V>
 OGIVE_INLINE V step_from_tail(V x, Scaled<V> tail) {
-  const auto right = x > 0.0;
-  const V step = select(right, V(1.0), positive_part(x));  // or NaN
-  return fma(select(right, -tail.scale, tail.scale), tail.mantissa, step);
+  const V left = fma(tail.scale, tail.mantissa, positive_part(x));  // or NaN
+  return select(x > 0.0, fma(-tail.scale, tail.mantissa, 1.0), left);
 }
 
 // The fast mode's versions, where the tail is approximated by a function that ends in zero.

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import mpmath as mp
@@ -26,7 +27,6 @@ EXP2_DEGREE = {FLOAT: 6, DOUBLE: 11}
 EXPM1_DEGREE = {FLOAT: 6, DOUBLE: 12}
 LOG_PIECES = 15  # of the tail in float32, around the integers. Past them, gelu(-a) rounds to zero.
 BELL_DEGREE = {FLOAT: 5, DOUBLE: 8}
-MILLS_DEGREES = {FLOAT: (3, 4), DOUBLE: (6, 7)}
 
 # The normal distribution in float64.
 EIGHTH_DEGREE, TAIL_DEGREE, SLOPE_DEGREE = 7, 17, 18
@@ -190,31 +190,45 @@ def log_tail() -> Iterator[Definition]:
     yield "kGeluUnderflow", FLOAT.literal(-mp.ldexp(mp.floor(mp.ldexp(edge, 20)), -20)), None
 
 
-def mills(p: Precision) -> Iterator[Definition]:
-    """Constants for mills.hpp."""
-    # At the limit, the bell's scale is zero in float32, and the float64 estimate rounds to zero.
-    limit = p.round(mp.sqrt(2 * mp.log(2) * last_power(p)) if p is FLOAT else LOG_PIECES - 0.5)
+def bell(p: Precision) -> Iterator[Definition]:
+    """Constants for bell.hpp."""
+    step = p.round(2 * mp.log(2), 16 if p is FLOAT else None)
+    # In float32 the scale is zero at the limit, just inside the last piece. In float64 the estimate
+    # rounds to a float32 zero there.
+    halvings = int(LOG_PIECES**2 / step)
+    shift = halvings - last_power(p) if p is FLOAT else 0
+    limit = p.round(mp.sqrt(halvings * step) if p is FLOAT else LOG_PIECES - 0.5)
+    yield "kBellStep", p.literal(step), None
+    yield "kBellShift", str(shift), None
     yield "kBellLimit", p.literal(limit), None
-    reach = 2 * HALF * mp.log(2)
-    fit = minimax("exp(-x / 2)", (-reach, reach), BELL_DEGREE[p], p, relative=True, fixed=[1])
-    yield (
-        "kBellExp",
-        polynomial(p, [mp.ldexp(c, -HEADROOM[p]) for c in fit.coefficients]),
-        fit.error,
-    )
+    span = (-HALF * step, HALF * step)
+    fit = minimax(f"2^(-x / {exact(step)})", span, BELL_DEGREE[p], p, relative=True, fixed=[1])
+    scaled = [mp.ldexp(c, -HEADROOM[p]) for c in fit.coefficients]
+    yield "kBellExp", polynomial(p, scaled), fit.error
 
-    def ratio(a: mp.mpf) -> mp.mpf:
-        return mp.ncdf(-a) * mp.exp(a * a / 2)
+    def over_bell(function: Function) -> Function:
+        return lambda a: function(a) * 2 ** (a * a / step - shift)
 
-    def weight(a: mp.mpf) -> mp.mpf:
-        """Errors are relative, except the float32 derivative's where it changes sign."""
-        if p is DOUBLE:
-            return 1 / ratio(a)
-        return 2 * mp.exp(-a * a / 2) if a <= 3 else 1 / (a * mp.npdf(0) - ratio(a))
-
-    above, below = MILLS_DEGREES[p]
-    table, error = rational_minimax(ratio, weight, limit, (above, below), p)
-    yield "kMills", f"Rational<{p.name}, {above + 1}, {below + 1}>{table}", error
+    if p is DOUBLE:
+        ratio = over_bell(lambda a: mp.ncdf(-a))
+        table, error = rational_minimax(ratio, lambda a: 1 / ratio(a), limit, (6, 7), p)
+        yield "kMills", f"Rational<double, 7, 8>{table}", error
+        return
+    slope = over_bell(lambda a: mp.ncdf(-a) - a * mp.npdf(a))
+    fits = [
+        minimax(
+            stand_in(slope, span, 5),
+            span,
+            5,
+            p,
+            relative=span[0] >= 2,  # the slope changes sign before that
+            fixed=[] if span[0] else [slope(mp.mpf(0))],
+        )
+        for span in pairwise(map(mp.mpf, (0, 0.5, 1, 2, 3, 5, 7, 11, LOG_PIECES)))
+    ]
+    # The low bits of the exponent number the pieces, and make the first of them 6.
+    rows = ", ".join(p.braces(fit.coefficients) for fit in fits[2:] + fits[:2])
+    yield "kRampSlope", f"Rows({{{rows}}})", None
 
 
 def fast_rational() -> Iterator[Definition]:
@@ -282,7 +296,7 @@ def write(path: Path, parameter: str, variants: dict[str, Iterator[Definition]])
 
 def main(folder: Path) -> None:
     """Write all the headers."""
-    for part in (exponential, mills):
+    for part in (exponential, bell):
         write(folder / f"{part.__name__}.hpp", "class T", {p.name: part(p) for p in HEADROOM})
     write(folder / "normal.hpp", "class T", {DOUBLE.name: normal()})
     write(folder / "log_tail.hpp", "class T", {FLOAT.name: log_tail()})
