@@ -172,6 +172,7 @@ TensorForm::TensorForm(const nb::tuple& fields) : activation(activation_from(fie
   options.fast = flag_from(fields[7], "fast") ? 1 : 0;
   options.flush = flag_from(fields[8], "flush") ? 1 : 0;
   options.precise = flag_from(fields[9], "precise") ? 1 : 0;
+  options.flush_tail = flag_from(fields[10], "flush_tail") ? 1 : 0;
 }
 
 }  // namespace ogive::python

@@ -75,7 +75,7 @@ def test_outputs_and_greedy_text_are_unchanged(checkpoint):
     before, text = _logits(model, inputs), _greedy(model, inputs)
     for ffn in (False, True):
         report = ot.patch(model, ffn=ffn, linear=ffn)
-        assert not report.linear_left
+        assert len(report.linear) >= 4 * blocks * ffn
         assert len(report.swapped) >= blocks
         assert [f"({activation}(" in f for f in report.fused.values()] == [True] * blocks * ffn
         # Rounding is what separates the unpatched float32 model from the float64 one.

@@ -25,7 +25,8 @@ def any_size(monkeypatch):
     """Gives tiny patched models the kernels that only larger ones gain from."""
     monkeypatch.setattr(activations, "_LEAST_TRAINED", 0)
     monkeypatch.setattr(recompute, "_LEAST_VALUES", 0)
-    monkeypatch.setattr(layers, "_LEAST_COMPILED", 0)
+    for name in ("_LEAST_WEIGHTS", "_LEAST_SIDE", "_LEAST_COMPILED"):
+        monkeypatch.setattr(layers, name, 0)
 
 
 @pytest.fixture

@@ -5,11 +5,12 @@ import re
 from pathlib import Path
 
 import pytest
-import transformers
 from torch import nn
 
 import ogive.torch as ot
 from ogive.cli import main
+
+transformers = pytest.importorskip("transformers")
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "gelu.md").read_text(encoding="utf-8")

@@ -38,14 +38,19 @@ def test_a_function_keeps_subnormals_unless_told():
     assert (ot.GELU(flush=True, dropout=0.5).eval()(x) == 0).tolist() == [True, False]
 
 
-@pytest.mark.usefixtures("any_size")
-@pytest.mark.parametrize("training", [False, True])
-@pytest.mark.parametrize("ffn", [False, True])
-def test_a_patched_model(ffn, training):
-    model = nn.Sequential(nn.Linear(2, 2, False), nn.GELU(), nn.Linear(2, 2, False))
-    _magnifying(model[0], model[2])
-    ot.patch(model, ffn=ffn)
-    _check(model, training)
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+def test_a_patched_gelu_gives_nothing_that_a_gradient_would_make_subnormal(approximate):
+    model = nn.Sequential(nn.GELU(approximate))
+    ot.patch(model)
+    x = torch.linspace(-16, -4, 40_000, requires_grad=True)
+    y = model(x)
+    y.backward(torch.ones_like(y))
+    exact = ot.gelu(x, approximate)
+    for found in (y, x.grad):
+        assert found[found != 0].abs().min() >= 2.0**-101
+    large = exact.abs() > 2.0**-59
+    assert torch.equal(y[large], exact[large])
+    assert not nn.functional.gelu(x, approximate=approximate)[~large].any()
 
 
 @pytest.mark.parametrize("training", [False, True])

@@ -46,6 +46,19 @@ def test_the_bits_are_numpys(name, fast):
     assert_same(x.grad, torch.from_numpy(ogive.backward(name, array, array, fast=fast)))
 
 
+@pytest.mark.usefixtures("fresh_compiler")
+def test_precise_values_have_the_default_gradient():
+    x = (4 * torch.randn(1000)).requires_grad_()
+    expected = torch.from_numpy(ogive.gelu(x.detach().numpy(), precise=True))
+    default, gradient = value_and_gradients(ot.gelu, [x])
+    assert not torch.equal(expected, default)
+    module = ot.GELU(precise=True)
+    compiled = torch.compile(module, fullgraph=True, backend="aot_eager")
+    for call in (lambda x: ot.gelu(x, precise=True), module, compiled):
+        assert_same(value_and_gradients(call, [x]), (expected, gradient))
+        assert_same(call(x.detach()), expected)
+
+
 def test_the_forms_of_gelu_are_told_apart():
     x = torch.tensor(-2.75)
     found = [float(ot.gelu(x, form)) for form in ("none", "tanh", "sigmoid")]
@@ -238,6 +251,11 @@ REFUSED = [
     (lambda: ot.gelu(X, dropout=1.5), ValueError, "dropout must be from 0 to 1"),
     (lambda: ot.gelu(X, dropout=1.5, training=False), ValueError, "dropout must be from 0 to 1"),
     (lambda: ot.gelu(X, fast="yes"), TypeError, "fast must be True or False"),
+    (lambda: ot.gelu(X, precise=True, fast=True), ValueError, "precise"),
+    (lambda: ot.gelu(X, precise=True, bias=X[0]), ValueError, "precise"),
+    (lambda: ot.SwiGLU(precise=True), ValueError, "precise"),
+    (lambda: ot.FeedForward(4, precise=True), TypeError, "precise"),
+    (lambda: ot.gelu(X, flush_tail=True), TypeError, "takes no option"),
     (lambda: ot.silu(X, stochastic=True), ValueError, "stochastic is for gelu"),
     (lambda: ot.swish(X, torch.tensor(2.0)), TypeError, "beta must not be a tensor"),
     (lambda: ot.swish(X, torch.nan), ValueError, "beta"),

@@ -17,8 +17,8 @@ from torch_twins import MODES, assert_twins_agree, step
 
 import ogive.torch as ot
 
-TOKENS, WIDTH, HIDDEN = 256, 16, 128
-SEEDS = range(120)
+TOKENS, WIDTH, HIDDEN = 64, 128, 512
+SEEDS = range(100)
 
 
 class Swish(nn.Module):

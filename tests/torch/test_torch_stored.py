@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -12,6 +13,7 @@ import ogive.torch as ot
 STORED = Path(__file__).with_name("stored-0.1.pt")
 
 
+@pytest.mark.usefixtures("any_size")
 def test_pickled_modules():
     stored = torch.load(STORED, weights_only=False)
     for name, (module, y) in stored["modules"].items():

@@ -331,6 +331,15 @@ def test_the_profiler_sees_our_kernels(patched):
     assert not [name for name in (*inferred, *trained) if "gelu" in name]
 
 
+def test_the_report_says_which_layers_run_our_kernel():
+    sizes = [(WIDTH, HIDDEN), (HIDDEN, 2), (2, WIDTH)]
+    model = nn.Sequential(*(nn.Linear(*each) for each in sizes))
+    report = ot.patch(model, linear=True)
+    assert report.linear == {"0": "float32"}
+    assert report.linear_left == dict.fromkeys("12", "it is too small for the kernel to be faster")
+    assert events(step, model, "no_grad", tokens=12)["ogive::matmul"] == 1
+
+
 def test_training_keeps_half_of_the_hidden_values(patched):
     x = torch.randn(TOKENS, WIDTH, requires_grad=True)
     assert (held_values(patched, x), held_values(Block(), x)) == (

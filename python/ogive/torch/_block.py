@@ -30,6 +30,11 @@ def _suits_kernel(x: Tensor, weights: Weights, form: Form) -> bool:
     return _kernels.suits_products(x, *weights) and not form.is_random()
 
 
+def _infer(x: Tensor, weights: Weights, form: Form) -> Tensor:
+    y: Tensor = _kernels.native.feed_forward(form, x, weights)
+    return y
+
+
 def _activate(operands: Operands, seed: Tensor | None, form: Form) -> Tensor:
     if seed is None:
         return _route.activate(form, *operands)
@@ -102,7 +107,7 @@ def _unpack(arguments: tuple[Any, ...]) -> tuple[Tensor, Weights, Tensor | None,
 def _kernel(*arguments: Any) -> Tensor:
     x, weights, seed, form = _unpack(arguments)
     if _suits_kernel(x, weights, form):
-        return _kernels.native.feed_forward(form, x, weights)
+        return _infer(x, weights, form)
     return _in_steps(x, weights, seed, form).contiguous()
 
 
@@ -138,7 +143,7 @@ def feed_forward(
     if _kernels.is_direct(x, *weights):
         infers = not _kernels.needs_grad(x, *weights) and not _kernels.autocast_type(x)
         if infers and _suits_kernel(x, weights, form):
-            return _kernels.native.feed_forward(form, x, weights)
+            return _infer(x, weights, form)
         return _in_steps(x, weights, seed, form, discarded)
     if torch.onnx.is_in_onnx_export():
         return _in_steps(x, weights, seed, form)

@@ -46,8 +46,7 @@ class Form(NamedTuple):
         return self._with(flush=True)
 
     def _with(self, **changes: Any) -> "Form":  # PyTorch 2.10 cannot compile `_replace`
-        pairs = zip(self._fields, self, strict=True)
-        return Form(*[changes.get(name, value) for name, value in pairs])
+        return Form(**{**dict(zip(self._fields, self, strict=True)), **changes})
 
     def keywords(self) -> dict[str, Any]:
         """The options that differ from their defaults, under the names that users give them."""

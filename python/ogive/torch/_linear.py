@@ -44,7 +44,7 @@ def apply(
 ) -> Tensor:
     """`linear` with its options read, for modules to call."""
     if _private.is_eager():
-        y: Tensor = _kernels.native.try_linear(
+        y: Tensor | None = _kernels.native.try_linear(
             form, x, weight, bias, in_out, _kernels.PRODUCT_TYPES
         )
         if y is not None:
@@ -115,7 +115,7 @@ def _unpack(*arguments: Any) -> tuple[Tensor, Tensor, Tensor | None, Form]:
     return x, weight, bias, Form(activation, parameter, fast=fast)
 
 
-def _kernel(*arguments: Any) -> Tensor:
+def _kernel(*arguments: Any) -> Any:
     x, weight, bias, form = _unpack(*arguments)
     if _is_int8(weight) or not _needs_steps(x, weight, bias):
         return _kernels.native.linear(form, x, weight, bias)

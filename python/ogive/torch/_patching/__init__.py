@@ -61,7 +61,8 @@ def unpatch(model: nn.Module) -> None:
 
 def call_children(layer: nn.Module) -> None:
     """Turns off nn.TransformerEncoderLayer's inference operator. Stored files name this."""
-    layer.__class__ = _calling_children(type(layer))
+    base: Any = type(layer)
+    layer.__class__ = _calling_children(base)
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from torch.nn.parameter import is_lazy
 
 from ogive.torch import _kernels, _linear, _private
 from ogive.torch._int8_layer import Int8Layer
+from ogive.torch._linear import IDENTITY
 from ogive.torch._modules import Configured
 from ogive.torch._patching import classes
 from ogive.torch._patching.activations import is_compiled_inference, is_swapped
@@ -28,31 +29,40 @@ _LINEAR_STEPS = frozenset(
     )
 )
 
+# On smaller or thinner matrices, PyTorch is as fast or faster.
+_LEAST_WEIGHTS, _LEAST_SIDE = 65_536, 128
 # A compiled graph calls us through the dispatcher, which this many multiplications repay.
 _LEAST_COMPILED = 4_000_000
+
+
+def _is_large(weight: Tensor) -> bool:
+    return weight.numel() >= _LEAST_WEIGHTS and min(weight.shape) >= _LEAST_SIDE
 
 
 def _attempt(in_out: bool, layer: nn.Module, x: Any, original: Callable[..., Any]) -> Tensor | None:
     """The layer's result, or None where its own forward has to give it."""
     parameters = _private.own_parameters(layer)
-    if "weight" not in parameters or "bias" not in parameters:
-        return None
-    weight, bias = parameters["weight"], parameters["bias"]
+    weight, bias = parameters.get("weight"), parameters.get("bias", False)
     if is_dynamo_compiling():
         return _compiled(x, weight, bias, in_out)
-    if not _private.is_eager():
+    y: Tensor | None = None
+    if _private.is_eager():
+        y = _kernels.native.try_linear(IDENTITY, x, weight, bias, in_out, _kernels.PRODUCT_TYPES)
+    return _train(in_out, layer, x, original) if y is None else y
+
+
+def _train(_: bool, layer: nn.Module, x: Any, original: Callable[..., Any]) -> Tensor | None:
+    """The layer's own forward, which saves less if it is given an activation's result."""
+    if type(x) is not Tensor or not x.requires_grad or not _private.is_eager():
         return None
-    types = _kernels.PRODUCT_TYPES
-    y: Tensor | None = _kernels.native.try_linear(_linear.IDENTITY, x, weight, bias, in_out, types)
-    if y is None and type(x) is Tensor and x.grad_fn is not None:
-        with saving_less(x):
-            y = original(layer, x)
-    return y
+    with saving_less(x):
+        return original(layer, x)  # type: ignore[no-any-return]
 
 
 def _compiled(x: Any, weight: Any, bias: Any, in_out: bool) -> Tensor | None:
     if (
-        is_compiled_inference(x, weight, bias)
+        weight is not None
+        and is_compiled_inference(x, weight, bias)
         and _kernels.suits_products(x, weight, bias)
         and _kernels.autocast_type(x) is None
         and weight.ndim == 2
@@ -60,7 +70,7 @@ def _compiled(x: Any, weight: Any, bias: Any, in_out: bool) -> Tensor | None:
         and x.shape[:-1].numel() * weight.numel() >= _LEAST_COMPILED
         and (bias is None or bias.shape == (weight.shape[1 if in_out else 0],))
     ):
-        return _linear.apply(_linear.IDENTITY, x, weight, bias, in_out)
+        return _linear.apply(IDENTITY, x, weight, bias, in_out)
     return None
 
 
@@ -125,7 +135,8 @@ def _examine(layer: nn.Module) -> classes.Change:
         fits = [in_out for in_out in (False, True) if _computes_product(layer, shape, in_out)]
     if not fits:
         raise Unrecognised("has a forward of its own, which is not a plain matrix product")
-    return classes.Change(reads, _attempt, fits[0], patch_again, "ogive.{}")
+    attempt = _attempt if _is_large(layer.get_parameter("weight")) else _train
+    return classes.Change(reads, attempt, fits[0], patch_again, "ogive.{}")
 
 
 def patch_layer(layer: nn.Module) -> bool:
@@ -142,7 +153,7 @@ def patch_layer(layer: nn.Module) -> bool:
         raise Unrecognised("has no matrix of floats as its weight")
     if "bias" not in parameters or hasattr(kind, "weight") or hasattr(kind, "bias"):
         raise Unrecognised("does not hold its weight and bias as nn.Linear does")
-    in_out: bool = classes.patch(layer, "linear", _examine).finding
+    in_out: bool = classes.patch(layer, ("linear", _is_large(weight)), _examine).finding
     return in_out
 
 
@@ -160,7 +171,7 @@ def _why_not_ours(weight: Tensor) -> str | None:
         return f"its weight is on {weight.device.type}, and the kernel is for the CPU"
     if weight.dtype not in _kernels.PRODUCT_TYPES:
         return f"the kernel is no faster than PyTorch's for {weight.dtype} on this processor"
-    return None
+    return None if _is_large(weight) else "it is too small for the kernel to be faster"
 
 
 def patch_layers(model: nn.Module, every: bool, report: Report) -> None:
