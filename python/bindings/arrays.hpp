@@ -87,15 +87,12 @@ bool is_complex(nb::handle value);
 ogive_dtype dtype_from(nb::handle value);
 nb::object numpy_dtype(ogive_dtype dtype);
 
-// DLPack (arrays.cpp and dlpack.cpp).
+// DLPack (arrays.cpp).
 
 std::optional<ogive_dtype> dlpack_dtype(nb::dlpack::dtype type);
 
 // The memory that `tensor` describes, which `owner` keeps alive. Every array that is not NumPy's
 // comes in through here.
 Buffer described_buffer(nb::handle owner, const nb::dlpack::dltensor& tensor, const char* name);
-
-// The memory behind a capsule that `owner` exported.
-Buffer dlpack_buffer(nb::handle owner, nb::handle capsule, const char* name);
 
 }  // namespace ogive::python

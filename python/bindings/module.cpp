@@ -2,6 +2,7 @@
 #include "arrays.hpp"
 #include "common.hpp"
 #include "linear.hpp"
+#include "place.hpp"
 
 namespace ogive::python {
 namespace {
@@ -29,6 +30,7 @@ void bind_library(nb::module_& module) {
   module.def("isa", isa);
   module.def("version", ogive_version);
   module.def("check_cuda", [] { check(ogive_check_device(OGIVE_DEVICE_CUDA)); });
+  module.def("synchronize", synchronize);
   module.def("get_num_threads", ogive_get_num_threads);
   module.def(
       "set_num_threads",

@@ -1,5 +1,8 @@
 #include "place.hpp"
 
+#include "cuda/device.hpp"
+#include "dlpack.hpp"
+#include "gil.hpp"
 #include "keywords.hpp"
 
 namespace ogive::python {
@@ -8,6 +11,13 @@ namespace {
 PyTypeObject* quantized_type = nullptr;
 
 }  // namespace
+
+void synchronize(std::uintptr_t stream) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python holds a stream as a number
+  void* const handle = reinterpret_cast<void*>(stream);
+  const char* const problem = without_gil([=] { return cuda::synchronize(handle); });
+  if (problem != nullptr) raise(PyExc_RuntimeError, "CUDA: %s", problem);
+}
 
 void set_quantized_type(nb::handle type) {
   quantized_type = reinterpret_cast<PyTypeObject*>(type.inc_ref().ptr());
@@ -32,7 +42,7 @@ nb::object Place::exported(nb::handle value, const char* name) const {
 Buffer Place::values(nb::handle value, const char* name, bool quantized) const {
   const nb::object capsule = exported(value, name);
   if (capsule.is_none()) return numpy_input(value, name, quantized);
-  Buffer buffer = dlpack_buffer(value, capsule, name);
+  Buffer buffer = dlpack_input(value, capsule, name);
   if (is_integer(buffer.dtype) && !quantized) {
     raise(PyExc_TypeError, "%s holds integers: convert it to floats, or wrap it in ogive.Quantized",
           name);
@@ -54,7 +64,7 @@ Buffer Place::input(nb::handle value, const char* name) const {
 
 Buffer Place::output(nb::handle value, const char* name) const {
   const nb::object capsule = exported(value, name);
-  return capsule.is_none() ? numpy_output(value, name) : dlpack_buffer(value, capsule, name);
+  return capsule.is_none() ? numpy_output(value, name) : dlpack_output(value, capsule, name);
 }
 
 Buffer Place::empty(Shape shape, ogive_dtype dtype, const char* name, const Buffer& like) const {

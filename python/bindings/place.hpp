@@ -34,6 +34,9 @@ class Place {
   nb::handle library_;
 };
 
+// Waits for the work on a CUDA stream of the current device.
+void synchronize(std::uintptr_t stream);
+
 // Tells the module which class is ogive.Quantized.
 void set_quantized_type(nb::handle type);
 bool is_quantized(nb::handle value);

@@ -1,7 +1,8 @@
 """What DLPack leaves to each array library: the current stream and device, and allocation."""
 
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from ogive import _core
@@ -11,6 +12,7 @@ _CUDA_DEVICE_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 # In DLPack's notation, where CUDA's own 0 is not allowed.
 _DEFAULT_STREAM = 1
 _NO_SYNCHRONISATION = -1
+_VERSION = (1, 1)  # the first with 8-bit floats
 
 
 class Library:
@@ -18,15 +20,28 @@ class Library:
 
     def __init__(self, device: int | None) -> None:
         self.device = device  # the CUDA device's number, or None for the CPU
+        self.has_foreign = False  # whether the call has a CUDA array that `owns` denies
 
     @property
     def stream(self) -> int | None:
         """The cudaStream_t to launch on, or None for the CPU."""
         return 0
 
-    def selected(self) -> AbstractContextManager[object]:
+    def on_device(self) -> AbstractContextManager[object]:
         """Makes the arrays' device the current one."""
         return nullcontext()
+
+    @contextmanager
+    def selected(self) -> Iterator[None]:
+        """Surrounds one call.
+
+        DLPack makes our stream wait for an array's own, but has no way back. So a call with a
+        foreign array has finished when it returns: its library may then read or reuse the memory.
+        """
+        with self.on_device():
+            yield
+            if self.has_foreign and (stream := self.stream) is not None:
+                _core.synchronize(stream)
 
     def owns(self, array: object) -> bool:
         """Whether the array is this library's, so that work on it is ordered on `stream`."""
@@ -46,9 +61,11 @@ class Library:
                 f"{name} is on {_place(device)}, but the first operand is on {_place(self.device)}"
             )
         if device is None:
-            return array.__dlpack__(stream=None) if self.owns(array) else None
-        stream = _NO_SYNCHRONISATION if self.owns(array) else self.stream or _DEFAULT_STREAM
-        return array.__dlpack__(stream=stream)
+            return _capsule(array, None) if self.owns(array) else None
+        if self.owns(array):
+            return _capsule(array, _NO_SYNCHRONISATION)
+        self.has_foreign = True
+        return _capsule(array, self.stream or _DEFAULT_STREAM)
 
     def written(self, array: object) -> None:
         """Tells the library that a call has changed one of the caller's arrays."""
@@ -61,7 +78,7 @@ class _PyTorch(Library):
             return None
         return int(sys.modules["torch"].cuda.current_stream(self.device).cuda_stream)
 
-    def selected(self) -> Any:
+    def on_device(self) -> Any:
         return (
             nullcontext() if self.device is None else sys.modules["torch"].cuda.device(self.device)
         )
@@ -93,7 +110,7 @@ class _CuPy(Library):
     def stream(self) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
 
-    def selected(self) -> Any:
+    def on_device(self) -> Any:
         return sys.modules["cupy"].cuda.Device(self.device)
 
     def owns(self, array: object) -> bool:
@@ -104,6 +121,13 @@ class _CuPy(Library):
         if self.owns(like) and like.shape == shape:
             return cupy.empty_like(like, dtype=_core.numpy_dtype(dtype))
         return cupy.empty(shape, dtype=_core.numpy_dtype(dtype))
+
+
+def _capsule(array: Any, stream: int | None) -> object:
+    try:
+        return array.__dlpack__(stream=stream, max_version=_VERSION)
+    except TypeError:  # how a library from before DLPack 1 declines
+        return array.__dlpack__(stream=stream)
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:

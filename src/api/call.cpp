@@ -29,9 +29,6 @@ ogive_status run_on_cuda(const Call& call, const Job& job) {
   if (call.options.executor != nullptr) {
     return fail(OGIVE_UNSUPPORTED, "executor is for the CPU, but the device is CUDA");
   }
-  if (job.formula.value == kPreciseValue) {
-    return fail(OGIVE_UNSUPPORTED, "precise is for the CPU, but the device is CUDA");
-  }
   for (int slot = 0; slot < kSlotCount; ++slot) {
     if (job.formula.has(slot) && !job.aligned(slot, size_of(job.operand[slot].dtype))) {
       return fail(OGIVE_UNSUPPORTED, "on CUDA, the elements of %s must be aligned to their size",

@@ -1,9 +1,10 @@
-// Activations on a thread's registers. A machine takes one of the three kinds at the end, each with
+// Activations on a thread's registers. A machine takes one of the kinds at the end, each with
 // apply<derivative>(formula, block).
 #pragma once
 
 #include "activations/all.hpp"
 #include "cuda/chunk.hpp"
+#include "patterns/precise.hpp"
 
 namespace ogive::OGIVE_TARGET::grid {
 
@@ -81,6 +82,29 @@ struct Switched {
   }
 };
 
+inline OGIVE_OUTLINED Floats precise_value(ogive_activation activation, double parameter,
+                                           Floats x) {
+  switch (activation) {
+#define OGIVE_CASE(number, NAME, name, Class) \
+  case number:                                \
+    return precise_values<Class<Doubles>>(number, parameter, Registers<Floats, 1>{{x}}).v[0];
+    OGIVE_ACTIVATIONS(OGIVE_CASE)
+#undef OGIVE_CASE
+    default:
+      return x;
+  }
+}
+
+// Correctly rounded float32 values.
+struct Precise {
+  template <bool kDerivative, int kCount>
+  static OGIVE_INLINE Registers<Floats, kCount> apply(const Formula& f,
+                                                      const Registers<Floats, kCount>& x) {
+    return RegisterMachine<Floats, kCount>::map(
+        [&](Floats v) OGIVE_LAMBDA { return precise_value(f.activation, f.parameter, v); }, x);
+  }
+};
+
 // Floats that round correctly to a 16-bit format. The float32 value is within 3.5 ULP, so it does
 // unless a rounding boundary is within 4; those few are computed again in float64.
 template <class Format>
@@ -96,9 +120,14 @@ struct Exact {
     const auto above = rounded(1 + 0x1p-21, 0x1p-147);
     const auto below = rounded(1 - 0x1p-21, -0x1p-147);
     if (above.equals(below)) return y;
+    unsigned doubts = 0;  // one register, where the codes would take eight across the calls
     OGIVE_UNROLL
     for (int i = 0; i < kCount; ++i) {
-      if (above.code[i].part[0] == below.code[i].part[0]) continue;
+      doubts |= unsigned{above.code[i].part[0] != below.code[i].part[0]} << i;
+    }
+    OGIVE_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      if ((doubts >> i & 1U) == 0) continue;
       y.v[i].v = round_to_odd(apply_wide<kLeaningValue>(f, Doubles::wrap(x.v[i].v)).v);
     }
     return y;

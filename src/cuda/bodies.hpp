@@ -7,19 +7,6 @@
 
 namespace ogive::OGIVE_TARGET::grid {
 
-// All that the team with this number does.
-template <class Body, class Team>
-OGIVE_INLINE void run_team(const Job& job, const cuda::Launch& launch, typename Body::Index number,
-                           Team team) {
-  using Index = typename Body::Index;
-  if constexpr (requires { Body::prepare(job, team); }) Body::prepare(job, team);
-  Index task = number;
-  do {
-    Body::run(job, launch, task, team);
-    task += static_cast<Index>(launch.teams);
-  } while (task < static_cast<Index>(launch.tasks));
-}
-
 template <class Machine, class Use>
 auto with_backward_body(const cuda::Launch& launch, Use use) {
   return launch.walk == cuda::Walk::kSums ? use(Sums<Machine>{}) : use(Elements<Machine>{});
@@ -30,10 +17,15 @@ auto with_dense_body(const Formula& f, const cuda::Launch& launch, Use use) {
   using Forward = VectorMachine<Memory, Storage, cuda::kDenseForward, Inlined<A>>;
   using Gated = VectorMachine<Memory, Storage, cuda::kDenseGated, Inlined<A>>;
   using Backward = VectorMachine<Memory, Storage, cuda::kDenseBackward, Inlined<A>>;
-  using GatedBackward = VectorMachine<Memory, Storage, kGatedBackwardShape, Inlined<A>>;
+  using WithValue = VectorMachine<Memory, Storage, cuda::kDenseBackwardWithValue, Inlined<A>>;
+  using GatedBackward = VectorMachine<Memory, Storage, cuda::kDenseGatedBackward, Inlined<A>>;
+  using GatedWithValue =
+      VectorMachine<Memory, Storage, cuda::kDenseGatedBackwardWithValue, Inlined<A>>;
   if (!f.backward()) return f.has(kUp) ? use(Elements<Gated>{}) : use(Elements<Forward>{});
-  return f.has(kUp) ? with_backward_body<GatedBackward>(launch, use)
-                    : with_backward_body<Backward>(launch, use);
+  if (f.has(kUp))
+    return f.has(kY) ? use(Elements<GatedWithValue>{}) : use(Elements<GatedBackward>{});
+  return f.has(kY) ? with_backward_body<WithValue>(launch, use)
+                   : with_backward_body<Backward>(launch, use);
 }
 
 template <class Memory, class Storage, class Use>
@@ -79,6 +71,10 @@ auto with_body(const Job& job, const cuda::Launch& launch, Use use) {
     return with_general_body<GeneralMachine<Memory, Floats>>(launch, use);
   } else if (launch.walk == cuda::Walk::kTable) {
     return is_scaled(job.operand[kX].dtype) ? use(Table<Memory, 1>{}) : use(Table<Memory, 2>{});
+  } else if (job.formula.value == kPreciseValue) {
+    return launch.path == cuda::Path::kGeneral
+               ? use(Elements<GeneralMachine<Memory, Floats, Precise>>{})
+               : use(Elements<VectorMachine<Memory, Float32, kValueShape, Precise>>{});
   } else {
     return with_general_body<GeneralMachine<Memory, Doubles>>(launch, use);
   }

@@ -1,8 +1,10 @@
 // Moving a thread's chunk between memory and registers.
 //
-// All access goes through a Memory type, with `read<T>(address)` and `write(address, T)` for
-// naturally aligned T, so that tests on the host can watch it. Its `recall(index)` and
-// `remember(index, vector)` reach the cache of tables.
+// All access goes through a Memory type, so that tests on the host can watch it:
+//
+//   read<T>(address), write(address, T)  for a naturally aligned T
+//   await(word)                          starts all the reads that the word depends on, together
+//   recall(i), remember(i, vector)       vector i of the cache of tables
 #pragma once
 
 #include "cuda/plan.hpp"

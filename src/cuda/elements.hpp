@@ -1,7 +1,6 @@
 // The body of a kernel that has nothing to add up, and what all bodies share.
 //
-// A body's run(job, launch, task, team) does one task on a team of blocks, and its optional
-// prepare(job, team) comes before the first.
+// A body's run(job, launch, number, team) does all the tasks of the team with that number.
 //
 //   team.each(f)         calls f(thread, shared) for the threads of all the team's blocks, numbered
 //                        in a row, each with its own block's Shared
@@ -40,7 +39,13 @@ struct MachineBody {
   static constexpr bool kClusters = false;
   struct Shared {};
 
-  // Computes and writes the chunk that the machine is aimed at.
+  static OGIVE_INLINE void start(Machine& machine, Index row, Index index) {
+    machine.aim(row, index);
+    machine.fetch();
+    Machine::Memory::await(machine.fetched());
+  }
+
+  // Computes and writes the chunk that the machine has fetched.
   static OGIVE_INLINE Results<typename Machine::Block> finish(Machine& machine) {
     const auto& formula = machine.formula();
     const auto results = Pattern(machine, formula).results();
@@ -52,26 +57,30 @@ struct MachineBody {
 template <class Machine>
 struct Elements : MachineBody<Machine> {
   using Index = typename Machine::Index;
-  static constexpr int kInFlight =
-      cuda::chunks_in_flight(Machine::kChunk, Machine::kPath == cuda::Path::kGeneral);
+  static constexpr int kInFlight = cuda::chunks_in_flight(Machine::kChunk, Machine::kGeneral);
 
   template <class Team>
-  static OGIVE_INLINE void run(const Job& job, const cuda::Launch& launch, Index task, Team team) {
+  static OGIVE_INLINE void run(const Job& job, const cuda::Launch& launch, Index number,
+                               Team team) {
+    constexpr int kInTask = kInFlight * cuda::kThreads;
     const auto count = static_cast<Index>(launch.count);
-    const auto aim = [&](Machine& machine, Index number) OGIVE_LAMBDA {
-      const auto place = place_of(launch, number);
+    const auto fetch = [&](Machine& machine, Index chunk) OGIVE_LAMBDA {
+      const auto place = place_of(launch, chunk);
       machine.aim(place.row, place.index);
+      machine.fetch();
     };
     team.each([&](int thread, auto& /*shared*/) OGIVE_LAMBDA {
-      const Index first = task * kInFlight * cuda::kThreads + thread;
-      if (first >= count) return;
-      const bool both = kInFlight == 2 && first + cuda::kThreads < count;
-      Machine one(job, launch);
-      Machine other(job, launch);
-      aim(one, first);
-      if (both) aim(other, first + cuda::kThreads);
-      Elements::finish(one);
-      if (both) Elements::finish(other);
+      for (Index first = number * kInTask + thread; first < count;
+           first += static_cast<Index>(launch.teams) * kInTask) {
+        const bool both = kInFlight == 2 && first + cuda::kThreads < count;
+        Machine one(job, launch);
+        Machine other(job, launch);
+        fetch(one, first);
+        if (both) fetch(other, first + cuda::kThreads);
+        Machine::Memory::await(one.fetched() | other.fetched());
+        Elements::finish(one);
+        if (both) Elements::finish(other);
+      }
     });
   }
 };

@@ -24,6 +24,12 @@ struct DeviceMemory {
     *reinterpret_cast<Carrier<T>*>(to) = gpu::bit_cast<Carrier<T>>(value);
   }
 
+  // The compiler would put each load off until its first use, so that their latencies add up. It
+  // cannot move one past a branch on its result. This is never taken, since grids have one axis.
+  static OGIVE_INLINE void await(std::uint32_t word) {
+    if ((word & blockIdx.y) != 0) __trap();
+  }
+
   // The cache of 16-bit tables, which other launches may be filling. Only parts/float64.cu has it.
   static __device__ Vector recall(int index);
   static __device__ void remember(int index, Vector vector);
@@ -74,8 +80,7 @@ __global__ __launch_bounds__(
                                                           const __grid_constant__ Launch launch) {
   const bool clustered = Body::kClusters && launch.cluster != 1;
   const DeviceTeam<Body> team = {clustered ? blockIdx.x % kClusterBlocks : 0};
-  gpu::grid::run_team<Body>(job, launch, clustered ? blockIdx.x / kClusterBlocks : blockIdx.x,
-                            team);
+  Body::run(job, launch, clustered ? blockIdx.x / kClusterBlocks : blockIdx.x, team);
 }
 static_assert(sizeof(Job) + sizeof(Launch) <= 4096, "older drivers take no more");
 

@@ -2,7 +2,9 @@
 // asks,
 //
 //   Index                  the integer type that counts rows and chunks
-//   aim(row, index)        chooses a row's chunk, and may start to fetch it unless told not to
+//   aim(row, index)        chooses a row's chunk
+//   fetch()                may start to read its inputs
+//   fetched()              a word that depends on all that fetch() reads, for Memory::await
 //   formula()              what Pattern is to follow
 //   store(results)         rounds and writes the outputs
 //   store_scaled(y, scale) the same for an 8-bit y
@@ -25,12 +27,12 @@ OGIVE_INLINE Registers<Floats, 4> draw_four(const Formula& f, std::uint64_t coun
 }
 
 // Any form, types and strides.
-template <class MemoryType, class V>
+template <class MemoryType, class V, class Activator = Switched>
 class GeneralMachine : public RegisterMachine<V, cuda::kGeneralChunk> {
  public:
   using Memory = MemoryType;
   using Index = std::int64_t;
-  static constexpr cuda::Path kPath = cuda::Path::kGeneral;
+  static constexpr bool kGeneral = true;
   static constexpr int kChunk = cuda::kGeneralChunk;
   static constexpr int kSums = kSumCount;
   static constexpr int kRegisterLimit = std::is_same_v<V, Doubles> ? 255 : 128;
@@ -39,11 +41,14 @@ class GeneralMachine : public RegisterMachine<V, cuda::kGeneralChunk> {
   OGIVE_INLINE GeneralMachine(const Job& job, const cuda::Launch& launch)
       : job_(job), launch_(launch) {}
 
-  OGIVE_INLINE void aim(Index row, Index index, bool /*fetches*/ = true) {
+  OGIVE_INLINE void aim(Index row, Index index) {
     row_ = row;
     col_ = launch_.first_col + index * kChunk;
     count_ = static_cast<int>(lesser(launch_.end_col - col_, kChunk));
   }
+
+  static OGIVE_INLINE void fetch() {}
+  static OGIVE_INLINE std::uint32_t fetched() { return 0; }
 
   [[nodiscard]] OGIVE_INLINE const Formula& formula() const { return job_.formula; }
   [[nodiscard]] OGIVE_INLINE int count() const { return count_; }
@@ -66,7 +71,7 @@ class GeneralMachine : public RegisterMachine<V, cuda::kGeneralChunk> {
 
   template <bool kDerivative>
   [[nodiscard]] OGIVE_INLINE Block activate(const Block& x, const Factor<Block>& by) const {
-    return times(*this, Switched::apply<kDerivative>(formula(), x), by);
+    return times(*this, Activator::template apply<kDerivative>(formula(), x), by);
   }
 
   [[nodiscard]] OGIVE_INLINE Block uniform() const {
@@ -115,13 +120,16 @@ class VectorMachine : public RegisterMachine<Floats, cuda::kVectorBytes / Storag
   static constexpr bool kOptions = std::is_same_v<Activator, Switched>;
   static constexpr bool kGated = ((kShape.always | kShape.optional) >> kUp & 1U) != 0;
   static constexpr bool kBackward = (kShape.always >> kXGrad & 1U) != 0;
+  // Pattern will ask for the value and then the derivative. Computed together, the steps that they
+  // share need not wait in registers. GELU's share none.
+  static constexpr bool kTogether = !kOptions &&
+                                    !std::is_same_v<Activator, Inlined<Gelu<Floats>>> &&
+                                    kBackward && (kShape.always & slot_bits(kUp, kY)) != 0;
 
  public:
   using Memory = MemoryType;
   using Index = std::uint32_t;
-  static constexpr cuda::Path kPath = kOptions || std::is_same_v<Activator, Exact<Storage>>
-                                          ? cuda::Path::kVector
-                                          : cuda::Path::kDense;
+  static constexpr bool kGeneral = false;
   static constexpr int kChunk = cuda::kVectorBytes / Storage::kSize;
   static constexpr int kSums = kGated ? 2 : 1;
   static constexpr int kRegisterLimit = kOptions && kBackward ? 128 : 64;
@@ -130,14 +138,21 @@ class VectorMachine : public RegisterMachine<Floats, cuda::kVectorBytes / Storag
   OGIVE_INLINE VectorMachine(const Job& job, const cuda::Launch& launch)
       : job_(job), launch_(launch) {}
 
-  OGIVE_INLINE void aim(Index row, Index index, bool fetches = true) {
+  OGIVE_INLINE void aim(Index row, Index index) {
     row_ = row;
     index_ = index;
-    if (!fetches) return;
+  }
+
+  OGIVE_INLINE void fetch() {
     OGIVE_UNROLL
     for (int slot = kX; slot <= kGrad; ++slot) {
       if (formula().has(slot)) inputs_[slot] = Stored::template fetch<Memory>(address(slot));
     }
+  }
+
+  [[nodiscard]] OGIVE_INLINE std::uint32_t fetched() const {
+    return inputs_[kX].each[0].part[0] | inputs_[kUp].each[0].part[0] |
+           inputs_[kGrad].each[0].part[0];
   }
 
   [[nodiscard]] OGIVE_INLINE auto formula() const {
@@ -182,8 +197,13 @@ class VectorMachine : public RegisterMachine<Floats, cuda::kVectorBytes / Storag
   }
 
   template <bool kDerivative>
-  [[nodiscard]] OGIVE_INLINE Block activate(const Block& x, const Factor<Block>& by) const {
-    return times(*this, Activator::template apply<kDerivative>(job_.formula, x), by);
+  [[nodiscard]] OGIVE_INLINE Block activate(const Block& x, const Factor<Block>& by) {
+    if constexpr (kTogether && kDerivative) {
+      return times(*this, derivative_, by);
+    } else {
+      if constexpr (kTogether) derivative_ = Activator::template apply<true>(job_.formula, x);
+      return times(*this, Activator::template apply<kDerivative>(job_.formula, x), by);
+    }
   }
 
   // `product` differs from a plain multiplication only where that gives NaN, which is rare.
@@ -192,7 +212,7 @@ class VectorMachine : public RegisterMachine<Floats, cuda::kVectorBytes / Storag
         VectorMachine::map([](Floats p, Floats q) OGIVE_LAMBDA { return p * q; }, a, b);
     bool numbers = true;
     OGIVE_UNROLL
-    for (const Floats each : plain.v) numbers &= is_number(each);
+    for (int i = 0; i < kChunk; i += 2) numbers &= are_numbers(plain.v[i], plain.v[i + 1]);
     if (numbers) return plain;
     return VectorMachine::map([](Floats p, Floats q) OGIVE_LAMBDA { return product(p, q); }, a, b);
   }
@@ -240,10 +260,13 @@ class VectorMachine : public RegisterMachine<Floats, cuda::kVectorBytes / Storag
   }
 
   [[nodiscard]] OGIVE_INLINE std::byte* address(int slot) const {
-    return launch_.chunks[slot].at(row_, index_);
+    cuda::Chunks chunks = launch_.chunks[slot];
+    if (!kOptions) chunks.stride = cuda::kVectorBytes;  // as it is, but now known to the compiler
+    return chunks.at(row_, index_);
   }
 
   typename Stored::Vectors inputs_[kGrad + 1] = {};
+  Block derivative_ = {};
   const Job& job_;
   const cuda::Launch& launch_;
   Index row_ = 0, index_ = 0;

@@ -8,7 +8,7 @@
 namespace ogive::cuda {
 namespace {
 
-// Off the general path, chunks are counted in 32 bits.
+// Off the general path, chunks are counted in 32 bits, with room for a step past the last.
 constexpr std::int64_t kMostChunks = std::numeric_limits<std::int32_t>::max();
 
 // The least that memory moves at a time.
@@ -58,7 +58,7 @@ bool lies_in_chunks(const Job& job, int chunk) {
   return (vector_slots(job, chunk) | pairs | pairs << 1) == wanted && job.outer_count <= 1 &&
          job.rows * (job.cols() / chunk) <= kMostChunks &&
          std::all_of(job.outer[0].stride, job.outer[0].stride + kBiasGrad,
-                     [](std::int64_t stride) { return std::in_range<std::int32_t>(stride); });
+                     [](std::int64_t stride) { return std::in_range<std::uint32_t>(stride); });
 }
 
 // All operands have the type of x, but a bias may be float32 and a forward result 8-bit.
@@ -83,7 +83,7 @@ Path choose_path(const Job& job, int chunk) {
     return Path::kVector;  // by a table
   }
   if (!has_vector_types(job)) return Path::kGeneral;
-  if (is_exact(job)) return Path::kVector;
+  if (is_exact(job) || f.value == kPreciseValue) return Path::kVector;
   // A chunk must start at the first of Philox's four words, and a scale be all in one launch.
   if (f.wide || f.stochastic || (f.random() && job.rows > 1 && job.cols() % 4 != 0) ||
       (f.has(kScales) && job.cols() % chunk != 0)) {
@@ -91,7 +91,8 @@ Path choose_path(const Job& job, int chunk) {
   }
   const auto fits = [&](const auto&... shapes) { return (shapes.fits(f.slots) || ...); };
   if (!fits(kVectorForward, kVectorBackward, kGatedBackwardShape)) return Path::kGeneral;
-  const bool dense = fits(kDenseForward, kDenseGated, kDenseBackward, kGatedBackwardShape) &&
+  const bool dense = fits(kDenseForward, kDenseGated, kDenseBackward, kDenseBackwardWithValue,
+                          kDenseGatedBackward, kDenseGatedBackwardWithValue) &&
                      std::ranges::count(kInlined, f.activation) != 0 && f.value == kValue &&
                      !f.adjusted() && interleaved_slots(job, chunk) == 0 &&
                      !(f.has(kY) && is_scaled(job.operand[kY].dtype));
@@ -111,8 +112,8 @@ void describe_chunks(const Job& job, int chunk, Launch& launch) {
     const bool second = (launch.interleaved << 1 >> slot & 1U) != 0;
     launch.chunks[slot] = {
         job.operand[slot].data + (second ? chunk - 1 : 0) * element_size(job, slot),
-        static_cast<std::int32_t>(job.outer[0].stride[slot]),
-        static_cast<std::int32_t>(chunk * job.inner.stride[slot])};
+        static_cast<std::uint32_t>(job.outer[0].stride[slot]),
+        static_cast<std::uint32_t>(chunk * job.inner.stride[slot])};
   }
   launch.keep_scale = static_cast<float>(job.formula.keep_scale);
   launch.limit = static_cast<float>(job.formula.limit);
@@ -167,14 +168,15 @@ void share_table(const Device& device, Launch& launch) {
   launch.teams = std::min<std::int64_t>(launch.tasks, device.multiprocessors);
 }
 
-// Once the GPU is full, a block takes a few tasks, over which its set-up is spread.
+// A block takes a few tasks, over which its set-up is spread, but only while the blocks fill the
+// GPU so many times that the last of them do not hold it up.
 void share_elements(const Device& device, int chunk, Launch& launch) {
   constexpr int kRounds = 4;
-  constexpr int kMostResident = 2048 / kThreads;
+  constexpr int kLeastBlocksEach = 32;
   launch.walk = Walk::kElements;
   launch.tasks =
       divide_up(launch.count, chunks_in_flight(chunk, launch.path == Path::kGeneral) * kThreads);
-  const std::int64_t full = std::int64_t{kMostResident} * device.multiprocessors;
+  const std::int64_t full = std::int64_t{kLeastBlocksEach} * device.multiprocessors;
   launch.teams = divide_up(launch.tasks, std::clamp<std::int64_t>(launch.tasks / full, 1, kRounds));
 }
 

@@ -56,11 +56,17 @@ enum class Walk : int { kElements, kSums, kScales, kTable };
 // The activations that have dense kernels.
 inline constexpr ogive_activation kInlined[] = {OGIVE_GELU, OGIVE_GELU_TANH, OGIVE_SILU};
 
-// The calls that the dense and vector paths take, with kGatedBackwardShape.
+// The calls that the dense path takes.
 inline constexpr Shape kDenseForward = {slot_bits(kX, kY), slot_bits(kBias)};
 inline constexpr Shape kDenseGated = {slot_bits(kX, kUp, kY), slot_bits(kBias, kUpBias)};
-inline constexpr Shape kDenseBackward = {slot_bits(kX, kGrad, kXGrad),
-                                         slot_bits(kBias, kY, kBiasGrad)};
+inline constexpr Shape kDenseBackward = {slot_bits(kX, kGrad, kXGrad), slot_bits(kBias, kBiasGrad)};
+inline constexpr Shape kDenseBackwardWithValue = {slot_bits(kX, kGrad, kY, kXGrad),
+                                                  slot_bits(kBias, kBiasGrad)};
+inline constexpr Shape kDenseGatedBackward = {slot_bits(kX, kUp, kGrad, kXGrad, kUpGrad), 0};
+inline constexpr Shape kDenseGatedBackwardWithValue = {
+    slot_bits(kX, kUp, kGrad, kY, kXGrad, kUpGrad), slot_bits(kBias, kUpBias)};
+
+// Those that the vector path takes, with kGatedBackwardShape.
 inline constexpr Shape kVectorForward = {slot_bits(kX, kY),
                                          slot_bits(kUp, kBias, kUpBias, kScales)};
 inline constexpr Shape kVectorBackward = {slot_bits(kX, kXGrad),
@@ -79,10 +85,10 @@ struct Divisor {
 // chunks in common: the first operand points at its first half, and the second at the rest.
 struct Chunks {
   std::byte* data;
-  std::int32_t row_stride, stride;  // in bytes
+  std::uint32_t row_stride, stride;  // in bytes
 
-  [[nodiscard]] OGIVE_SHARED std::byte* at(std::int32_t row, std::int32_t index) const {
-    return data + std::int64_t{row} * row_stride + std::int64_t{index} * stride;
+  [[nodiscard]] OGIVE_SHARED std::byte* at(std::uint32_t row, std::uint32_t index) const {
+    return data + std::uint64_t{row} * row_stride + std::uint64_t{index} * stride;
   }
 };
 
@@ -128,7 +134,8 @@ enum class Part : int { kFloat32, kBFloat16, kFloat16, kGeneral, kFloat64 };
 template <class Use>
 auto with_part(const Job& job, const Launch& launch, Use use) {
   const ogive_dtype dtype = job.operand[kX].dtype;
-  if (launch.walk == Walk::kTable || (launch.path == Path::kGeneral && job.formula.wide)) {
+  if (launch.walk == Walk::kTable || job.formula.value == kPreciseValue ||
+      (launch.path == Path::kGeneral && job.formula.wide)) {
     return use(std::integral_constant<Part, Part::kFloat64>{});
   }
   if (launch.path == Path::kGeneral) return use(std::integral_constant<Part, Part::kGeneral>{});

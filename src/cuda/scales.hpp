@@ -56,11 +56,12 @@ struct Scales : MachineBody<Machine> {
       const bool kept = round < kKept;
       Machine machine(job, launch);
       typename Machine::Block y;
-      machine.aim(place.row, index, !(kWrites && kept));
       if (kWrites && kept) {
+        machine.aim(place.row, index);
         OGIVE_UNROLL
         for (int i = 0; i < kChunk; ++i) y.v[i].v = shared.kept[round][i][thread];
       } else {
+        Scales::start(machine, place.row, index);
         const auto& formula = machine.formula();
         y = Pattern(machine, formula).results().y;
       }
@@ -78,18 +79,21 @@ struct Scales : MachineBody<Machine> {
   }
 
   template <class Team>
-  static OGIVE_INLINE void run(const Job& job, const cuda::Launch& launch, Index task, Team team) {
-    team.each([&](int thread, Shared& shared)
-                  OGIVE_LAMBDA { pass<false>(job, launch, task, thread, shared); });
-    team.sync();
-    team.each([&](int thread, Shared& shared) OGIVE_LAMBDA {
-      if (thread >= kThreads / cuda::kLeastGroup) return;
-      shared.gathered[thread] =
-          peak_of(shared.peaks + thread * cuda::kLeastGroup, cuda::kLeastGroup);
-    });
-    team.sync();
-    team.each([&](int thread, Shared& shared)
-                  OGIVE_LAMBDA { pass<true>(job, launch, task, thread, shared); });
+  static OGIVE_INLINE void run(const Job& job, const cuda::Launch& launch, Index number,
+                               Team team) {
+    for (Index task = number; task < static_cast<Index>(launch.tasks); task += launch.teams) {
+      team.each([&](int thread, Shared& shared)
+                    OGIVE_LAMBDA { pass<false>(job, launch, task, thread, shared); });
+      team.sync();
+      team.each([&](int thread, Shared& shared) OGIVE_LAMBDA {
+        if (thread >= kThreads / cuda::kLeastGroup) return;
+        shared.gathered[thread] =
+            peak_of(shared.peaks + thread * cuda::kLeastGroup, cuda::kLeastGroup);
+      });
+      team.sync();
+      team.each([&](int thread, Shared& shared)
+                    OGIVE_LAMBDA { pass<true>(job, launch, task, thread, shared); });
+    }
   }
 };
 

@@ -59,7 +59,7 @@ struct Sums : MachineBody<Machine> {
     if (down < height && row < static_cast<Index>(job.rows) &&
         index < static_cast<Index>(launch.per_row)) {
       Machine machine(job, launch);
-      machine.aim(row, index);
+      Sums::start(machine, row, index);
       results = Sums::finish(machine);
     }
     for_each_sum(job, [&](int sum) OGIVE_LAMBDA {
@@ -98,7 +98,8 @@ struct Sums : MachineBody<Machine> {
   }
 
   template <class Team>
-  static OGIVE_INLINE void run(const Job& job, const cuda::Launch& launch, Index strip, Team team) {
+  static OGIVE_INLINE void sum_strip(const Job& job, const cuda::Launch& launch, Index strip,
+                                     Team team) {
     const Split split(launch);
     const Index height = (static_cast<Index>(job.rows) + kSumRuns - 1) / kSumRuns;
     team.each([&](int thread, Shared& shared) OGIVE_LAMBDA {
@@ -112,7 +113,9 @@ struct Sums : MachineBody<Machine> {
       team.each([&](int thread, Shared& shared) OGIVE_LAMBDA {
         for_each_chain(job, split, thread, [&](int sum, int chain) OGIVE_LAMBDA {
           double total = shared.chains[sum][chain];
-          for (int i = chain; i < kTerms; i += split.chains()) total += shared.terms[sum][i];
+          for (int down = 0; down < split.depth(); ++down) {
+            total += shared.terms[sum][down * split.chains() + chain];
+          }
           shared.chains[sum][chain] = total;
         });
       });
@@ -122,6 +125,14 @@ struct Sums : MachineBody<Machine> {
     team.each([&](int thread, Shared& /*shared*/)
                   OGIVE_LAMBDA { add_runs(job, launch, strip, thread, team); });
     team.sync_cluster();
+  }
+
+  template <class Team>
+  static OGIVE_INLINE void run(const Job& job, const cuda::Launch& launch, Index number,
+                               Team team) {
+    for (Index strip = number; strip < static_cast<Index>(launch.tasks); strip += launch.teams) {
+      sum_strip(job, launch, strip, team);
+    }
   }
 };
 

@@ -14,6 +14,7 @@ struct Table {
   static constexpr int kThreads = cuda::kTableThreads;
   static constexpr int kRegisterLimit = 64;
   static constexpr bool kClusters = false;
+  static constexpr int kInFlight = cuda::kTableChunksInFlight;
   static constexpr int kCodes = 1 << 8 * kSize;
   static constexpr int kPerVector = cuda::kVectorBytes / kSize;
   static constexpr int kVectors = kCodes / kPerVector;
@@ -76,43 +77,49 @@ struct Table {
     }
   }
 
-  // An 8-bit table depends on the call's scales, so each block computes its own.
+  static OGIVE_INLINE void look_up(const cuda::Launch& launch, Index first, const Shared& shared) {
+    const auto for_each_chunk = [&](Slot slot, auto visit) OGIVE_LAMBDA {
+      OGIVE_UNROLL
+      for (int i = 0; i < kInFlight; ++i) {
+        const Index chunk = first + i * kThreads;
+        const auto place = place_of(launch, chunk);
+        if (chunk < static_cast<Index>(launch.count)) {
+          visit(i, launch.chunks[slot].at(place.row, place.index));
+        }
+      }
+    };
+    typename Chunk::Vectors fetched[kInFlight] = {};
+    std::uint32_t any = 0;
+    for_each_chunk(kX, [&](int i, const std::byte* from)
+                           OGIVE_LAMBDA { fetched[i] = Chunk::template fetch<Memory>(from); });
+    OGIVE_UNROLL
+    for (const auto& vectors : fetched) any |= vectors.each[0].part[0];
+    Memory::await(any);
+    for_each_chunk(kY, [&](int i, std::byte* to) OGIVE_LAMBDA {
+      auto chunk = bit_cast<Chunk>(fetched[i]);
+      OGIVE_UNROLL
+      for (Word<kSize>& code : chunk.code) code = shared.results[code.part[0]];
+      chunk.template write<Memory>(to);
+    });
+  }
+
   template <class Team>
-  static OGIVE_INLINE void prepare(const Job& job, Team team) {
+  static OGIVE_INLINE void run(const Job& job, const cuda::Launch& launch, Index number,
+                               Team team) {
     team.each([&](int thread, Shared& shared) OGIVE_LAMBDA {
       if constexpr (kSize == 2) {
         recall(job, thread, shared);
-      } else if (thread < kCodes) {
+      } else if (thread < kCodes) {  // an 8-bit table depends on the call's scales
         shared.results[thread] = result_for(job, thread);
       }
     });
     team.sync();
-  }
-
-  template <class Team>
-  static OGIVE_INLINE void run(const Job& /*job*/, const cuda::Launch& launch, Index task,
-                               Team team) {
-    constexpr int kInFlight = cuda::kTableChunksInFlight;
     team.each([&](int thread, Shared& shared) OGIVE_LAMBDA {
-      const auto for_each_chunk = [&](Slot slot, auto visit) OGIVE_LAMBDA {
-        OGIVE_UNROLL
-        for (int i = 0; i < kInFlight; ++i) {
-          const Index number = (task * kInFlight + i) * kThreads + thread;
-          const auto place = place_of(launch, number);
-          if (number < static_cast<Index>(launch.count)) {
-            visit(i, launch.chunks[slot].at(place.row, place.index));
-          }
-        }
-      };
-      typename Chunk::Vectors fetched[kInFlight] = {};
-      for_each_chunk(kX, [&](int i, const std::byte* from)
-                             OGIVE_LAMBDA { fetched[i] = Chunk::template fetch<Memory>(from); });
-      for_each_chunk(kY, [&](int i, std::byte* to) OGIVE_LAMBDA {
-        auto chunk = bit_cast<Chunk>(fetched[i]);
-        OGIVE_UNROLL
-        for (Word<kSize>& code : chunk.code) code = shared.results[code.part[0]];
-        chunk.template write<Memory>(to);
-      });
+      constexpr int kInTask = kInFlight * kThreads;
+      for (Index first = number * kInTask + thread; first < static_cast<Index>(launch.count);
+           first += static_cast<Index>(launch.teams) * kInTask) {
+        look_up(launch, first, shared);
+      }
     });
   }
 };

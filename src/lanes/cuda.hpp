@@ -10,13 +10,15 @@
 #define OGIVE_NATIVE_BFLOAT
 #define OGIVE_NATIVE_ROWS
 #define OGIVE_NATIVE_PAIRS
+#define OGIVE_NATIVE_ORDERED
 #define OGIVE_NATIVE_QUOTIENT
 
 namespace ogive::OGIVE_TARGET::native {
 
 // Two loads in place of six.
 OGIVE_INLINE void lookup_row(const float (&rows)[16][8], std::uint32_t index, float (&to)[6]) {
-  const float* const row = rows[index % 16];
+  const float* row;  // the compiler would take two more instructions
+  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(row) : "r"(index % 16), "n"(sizeof rows[0]), "l"(rows));
   const float4 first = __ldg(reinterpret_cast<const float4*>(row));
   const float2 second = __ldg(reinterpret_cast<const float2*>(row + 4));
   to[0] = first.x;
@@ -44,6 +46,12 @@ OGIVE_INLINE float quotient(float a, float b) {
   const float reciprocal = fma(estimate, fma(-b, estimate, 1.0F), estimate);
   const float rough = a * reciprocal;
   return fma(-reciprocal, fma(b, rough, -a), rough);
+}
+
+OGIVE_INLINE bool are_numbers(float a, float b) {
+  std::uint32_t ordered;
+  asm("set.num.u32.f32 %0, %1, %2;" : "=r"(ordered) : "f"(a), "f"(b));
+  return ordered != 0;
 }
 
 OGIVE_INLINE float widen_half(const void* from) {

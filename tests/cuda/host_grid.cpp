@@ -44,6 +44,8 @@ struct WatchedMemory {
     std::memcpy(to, &value, sizeof value);
   }
 
+  static void await(std::uint32_t /*word*/) {}
+
   using Vector = scalar::grid::Word<cuda::kVectorBytes>;
   static Vector recall(int index) {
     Vector vector;
@@ -109,7 +111,7 @@ void run_team_on_host(const Job& job, const cuda::Device& device, const cuda::La
     typename InTurn<Body>::State state = {std::vector<Shared>(launch.cluster), team % 2 != 0};
     // Huge numbers, if any is read before it is written.
     std::memset(static_cast<void*>(state.blocks.data()), 0x7E, launch.cluster * sizeof(Shared));
-    scalar::grid::run_team<Body>(job, launch, team, InTurn<Body>(state));
+    Body::run(job, launch, team, InTurn<Body>(state));
     require(!state.lent, "a block ended while another was reading its shared memory");
   };
   cuda::with_part(job, launch, [&](auto part) {

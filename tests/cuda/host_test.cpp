@@ -9,6 +9,7 @@
 #include "api/plan.hpp"
 #include "cpu/backend.hpp"
 #include "host_grid.hpp"
+#include "patterns/generated/hard_cases.hpp"
 #include "support/fingerprint.hpp"
 #include "support/random.hpp"
 
@@ -142,14 +143,15 @@ TEST(Grid, MatchesTheScalarTargetInAnyLayoutAndEitherMode) {
 }
 
 TEST(Grid, MatchesTheScalarTargetInEachDenseKernel) {
-  const std::vector<Slot> forms[] = {
-      {kX, kBias, kY},
-      {kX, kUp, kY},
-      {kX, kUp, kBias, kUpBias, kY},
-      {kX, kGrad, kXGrad},
-      {kX, kGrad, kBias, kY, kXGrad, kBiasGrad},
-      {kX, kUp, kGrad, kXGrad, kUpGrad},
-      {kX, kUp, kGrad, kUpBias, kY, kXGrad, kUpGrad, kBiasGrad, kUpBiasGrad}};
+  const std::vector<Slot> forms[] = {{kX, kBias, kY},
+                                     {kX, kUp, kY},
+                                     {kX, kUp, kBias, kUpBias, kY},
+                                     {kX, kGrad, kXGrad},
+                                     {kX, kGrad, kXGrad, kBiasGrad},
+                                     {kX, kGrad, kY, kXGrad},
+                                     {kX, kGrad, kBias, kY, kXGrad, kBiasGrad},
+                                     {kX, kUp, kGrad, kXGrad, kUpGrad},
+                                     {kX, kUp, kGrad, kUpBias, kY, kXGrad, kUpGrad}};
   int seed = 0;
   for (const ogive_dtype dtype : kVectorTypes) {
     for (const ogive_activation activation : cuda::kInlined) {
@@ -224,6 +226,21 @@ TEST(Grid, RoundsEachSixteenBitValueAsTheCpuDoesWithoutATable) {
         s.options.parameter = parameter;
         compare(s, kTiny);
       }
+    }
+  }
+}
+
+TEST(Grid, GivesTheCpusPreciseValues) {
+  for (ogive_activation activation = 0; activation < OGIVE_ACTIVATION_COUNT; ++activation) {
+    for (const ogive_dtype dtype : kVectorTypes) {
+      Scenario s = filled(scenario_of({1001}, dtype, {kX, kY}), activation, activation);
+      s.operand[kY]->format = {OGIVE_FLOAT32};
+      s.options.precise = 1;
+      for (int i = kFirstHardCase[activation]; i < kFirstHardCase[activation + 1]; ++i) {
+        s.operand[kX]->codes[i % 1001] = encode({dtype}, kHardCases[i].x);
+      }
+      EXPECT_EQ(difference(outcome_of(s), outcome_of(s, on_host_grid())), std::nullopt)
+          << s.describe();
     }
   }
 }

@@ -33,6 +33,9 @@ CALLS = {
     "packed": lambda name, x, up, grad, row: ogive.gated_backward(
         name, x, grad=grad[:, :131], bias=row, layout="gate_second", bias_grad=True
     ),
+    "interleaved": lambda name, x, up, grad, row: ogive.gated_backward(
+        name, x.reshape(-1)[:9600], grad=grad.reshape(-1)[:4800], layout="interleaved", limit=2
+    ),
     "to fp8": lambda name, x, up, grad, row: ogive.gated(
         name, x, up, dtype="float8_e4m3fn", scale="block"
     ),
@@ -136,6 +139,13 @@ def test_bad_tensors(tensor, call, error, message):
     assert_holds(x, values)
 
 
+def test_precise_values(tensor):
+    values = operands()[0]
+    for name in ogive.ACTIVATIONS:
+        got = ogive.forward(name, tensor(values), precise=True)
+        assert_holds(got, ogive.forward(name, values, precise=True))
+
+
 @gpu
 def test_a_graph_captured_on_a_side_stream_replays(torch):
     x, _, grad, bias = arrays = operands()
@@ -167,3 +177,14 @@ def test_a_tensor_and_a_cupy_array_in_one_call(torch, cupy):
     gate, up = operands()[:2]
     got = ogive.swiglu(torch.tensor(gate, device="cuda"), cupy.asarray(up))
     assert_holds(got, ogive.swiglu(gate, up))
+
+
+@gpu
+def test_another_librarys_stream_finds_its_out_written(torch, cupy):
+    x = torch.ones(2**26, device="cuda")
+    with cupy.cuda.Stream(non_blocking=True):
+        out = cupy.zeros(2**26, "float32")
+        for _ in range(100):  # so that the call has to queue
+            x.mul_(1)
+        ogive.relu(x, out=out)
+        assert out.min() == 1

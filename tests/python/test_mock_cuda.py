@@ -24,13 +24,25 @@ class Foreign:
     def __dlpack_device__(self):
         return 2, self.device
 
-    def __dlpack__(self, *, stream=None):
+    def __dlpack__(self, *, stream=None, max_version=None):
         self.streams.append(stream)
-        return self.host.__dlpack__()
+        return self.host.__dlpack__(max_version=max_version)
 
 
 class Array(Foreign):
     """cupy.ndarray"""
+
+
+class OldArray(Array):
+    """One from before DLPack 1."""
+
+    def __dlpack__(self, *, stream=None):
+        return self.host.__dlpack__()
+
+
+class CopiedArray(Array):
+    def __dlpack__(self, *, stream=None, max_version=None):
+        return self.host.__dlpack__(max_version=max_version, copy=True)
 
 
 @pytest.fixture
@@ -107,6 +119,63 @@ def test_out_is_returned_and_every_export_is_released():
     after = [sys.getrefcount(x.host), sys.getrefcount(out.host)]
     assert after == counts
     assert_same_bits(out.host, ogive.gelu(x.host))
+
+
+@pytest.mark.usefixtures("_on_the_cpu")
+def test_a_read_only_array_is_read_and_never_written():
+    x = normal(9)
+    x.flags.writeable = False
+    assert_same_bits(ogive.gelu(Array(x)).host, ogive.gelu(x))
+    with pytest.raises(ValueError, match="out is read-only"):
+        ogive.gelu(Array(x), out=Array(x))
+    assert_same_bits(x, normal(9))
+
+
+@pytest.mark.usefixtures("_on_the_cpu")
+def test_an_array_that_is_exported_as_a_copy_is_no_out():
+    x = CopiedArray(normal(9))
+    assert_same_bits(ogive.gelu(x).host, ogive.gelu(x.host))
+    with pytest.raises(ValueError, match="out was exported as a copy"):
+        ogive.gelu(x, out=x)
+
+
+@pytest.mark.usefixtures("_on_the_cpu")
+def test_a_library_from_before_dlpack_1():
+    x, out = OldArray(normal(9)), OldArray(np.zeros(9, np.float32))
+    ogive.gelu(x, out=out)
+    assert_same_bits(out.host, ogive.gelu(x.host))
+
+
+@pytest.mark.parametrize(
+    ("kinds", "waits"),
+    [
+        ((Array, Array, Array), []),
+        ((Array, Foreign, Array), [STREAM]),
+        ((Array, Array, Foreign), [STREAM]),
+        ((Foreign, Foreign, Foreign), [0]),
+    ],
+)
+def test_a_call_with_a_foreign_array_has_finished_when_it_returns(
+    kinds, waits, devices, monkeypatch
+):
+    events = []
+
+    def launch(activation, gate, up, grad, options, library):
+        for array in (gate, up, options["out"]):
+            library.export(array, "an operand")
+        events.append("launch")
+
+    monkeypatch.setattr(_core, "gated", launch)
+    monkeypatch.setattr(_core, "synchronize", events.append)
+    gate, up, out = (kind(normal(9)) for kind in kinds)
+    ogive.gated("silu", gate, up, out=out)
+    assert events == ["launch", *waits]
+
+
+@pytest.mark.usefixtures("_no_gpu")
+def test_a_failed_wait_is_an_error():
+    with pytest.raises(RuntimeError, match=r"^CUDA: "):
+        _core.synchronize(0)
 
 
 @pytest.mark.usefixtures("_no_gpu")

@@ -3,9 +3,11 @@
 
 #include <atomic>
 #include <bit>
+#include <chrono>
 #include <cstdio>
 #include <map>
 #include <memory>
+#include <numeric>
 
 #include "cpu/backend.hpp"
 #include "support/fingerprint.hpp"
@@ -95,7 +97,42 @@ void hashes() {
           "the hashes differ from the committed ones:\n" + found);
 }
 
-void shapes() { compare_scenarios(300, 3001, on_gpu()); }
+// Every 16-bit code, repeated until the call takes a table. The first call fills it, and the second
+// reads it back.
+void compare_table(ogive_activation activation, ogive_dtype dtype) {
+  constexpr std::size_t kCount = 1 << 23;
+  std::vector<std::uint16_t> x(kCount);
+  std::iota(x.begin(), x.end(), 0);
+  std::vector<std::uint16_t> expected(kCount);
+  std::vector<std::uint16_t> found(kCount);
+  Call call = oracle::call_of(activation);
+  oracle::apply(call, kValue, dtype, x.data(), expected.data(), kCount);
+  call.options.device = OGIVE_DEVICE_CUDA;
+  const auto data = on_device<std::uint16_t>(kCount);
+  const auto same = [=](Code a, Code b) {
+    return a == b || canonical(dtype, a) == canonical(dtype, b);
+  };
+  for (int round = 0; round < 2; ++round) {
+    transfer(data.get(), x.data(), 2 * kCount);
+    oracle::apply(call, kValue, dtype, data.get(), data.get(), kCount);
+    transfer(found.data(), data.get(), 2 * kCount);
+    require(std::ranges::equal(found, expected, same), std::string("the table of ") +
+                                                           ogive_activation_name(activation) +
+                                                           " is wrong in " + name_of(dtype));
+  }
+}
+
+void tables() {
+  for (ogive_activation activation = 0; activation < OGIVE_ACTIVATION_COUNT; ++activation) {
+    for (const ogive_dtype dtype : {OGIVE_BFLOAT16, OGIVE_FLOAT16})
+      compare_table(activation, dtype);
+  }
+}
+
+void shapes() {
+  compare_scenarios(300, 3001, on_gpu());
+  compare_table(OGIVE_GELU, OGIVE_BFLOAT16);
+}
 
 void layouts() {
   compare_scenarios(3000, 2000, on_gpu());
@@ -132,6 +169,8 @@ void in_parallel(std::int64_t count, Task task) {
       pool->context, count, [](void* f, std::int64_t i) { (*static_cast<Task*>(f))(i); }, &task);
 }
 
+bool is_fast(Function function) { return function == kFastValue || function == kFastFirst; }
+
 // How many of y differ from the CPU's results for x.
 std::int64_t count_differences(ogive_activation activation, Function function,
                                std::span<const float> x, const float* y) {
@@ -139,9 +178,8 @@ std::int64_t count_differences(ogive_activation activation, Function function,
   std::atomic<std::int64_t> total = 0;
   in_parallel(std::ssize(x) / kPiece, [&](std::int64_t piece) {
     float expected[kPiece];
-    oracle::apply(
-        oracle::call_of(activation, {}, function >= kFastValue ? like_the_gpu() : nullptr),
-        function, OGIVE_FLOAT32, &x[piece * kPiece], expected, kPiece);
+    oracle::apply(oracle::call_of(activation, {}, is_fast(function) ? like_the_gpu() : nullptr),
+                  function, OGIVE_FLOAT32, &x[piece * kPiece], expected, kPiece);
     const auto canonical = [](float v) {
       return std::isnan(v) ? ~0U : std::bit_cast<std::uint32_t>(v);
     };
@@ -153,45 +191,57 @@ std::int64_t count_differences(ogive_activation activation, Function function,
   return total;
 }
 
-// The same bits as the CPU on every input means the same errors as its sweep found.
-void sweep() {
-  constexpr std::size_t kBatch = 1 << 26;
+// The same bits as the CPU on every input means the same errors as its sweep found. Each batch is
+// spread evenly over the inputs, so a sweep that runs out of time is still a fair sample.
+void sweep(std::chrono::duration<double> limit) {
+  constexpr std::uint32_t kBatches = 256;
+  constexpr std::size_t kBatch = (std::size_t{1} << 32) / kBatches;
+  const auto start = std::chrono::steady_clock::now();
   const auto x = pinned<float>(kBatch);
   const auto y = pinned<float>(kBatch);
   const auto device_x = on_device<float>(kBatch);
   const auto device_y = on_device<float>(kBatch);
-  std::uint64_t first = 0;
-  for (; first < std::uint64_t{1} << 32; first += kBatch) {
-    for (std::size_t i = 0; i < kBatch; ++i)
-      x[i] = std::bit_cast<float>(static_cast<std::uint32_t>(first + i));
+  std::uint32_t batch = 0;
+  do {
+    for (std::uint32_t i = 0; i < kBatch; ++i) x[i] = std::bit_cast<float>(i * kBatches + batch);
     transfer(device_x.get(), x.get(), kBatch * sizeof(float));
     for (ogive_activation activation = 0; activation < OGIVE_ACTIVATION_COUNT; ++activation) {
       Call call = oracle::call_of(activation);
       call.options.device = OGIVE_DEVICE_CUDA;
-      for (const Function f : {kValue, kFirst, kSecond, kFastValue, kFastFirst}) {
-        if (f >= kFastValue && !oracle::has_fast_mode(activation)) continue;
+      for (const Function f : {kValue, kFirst, kSecond, kFastValue, kFastFirst, kPreciseValue}) {
+        if (is_fast(f) && !oracle::has_fast_mode(activation)) continue;
         oracle::apply(call, f, OGIVE_FLOAT32, device_x.get(), device_y.get(), kBatch);
         transfer(y.get(), device_y.get(), kBatch * sizeof(float));
         const std::int64_t wrong = count_differences(activation, f, {x.get(), kBatch}, y.get());
         require(wrong == 0, std::to_string(wrong) + " results differ for function " +
                                 std::to_string(f) + " of " + ogive_activation_name(activation) +
-                                ", in the batch from bits " + std::to_string(first));
+                                ", in batch " + std::to_string(batch));
       }
     }
-  }
-  std::printf("%llu inputs to each function\n", static_cast<unsigned long long>(first));
+  } while (++batch < kBatches && std::chrono::steady_clock::now() - start < limit);
+  std::printf("%zu of the 4294967296 inputs to each function%s\n", batch * kBatch,
+              batch == kBatches ? "" : "; STEPS=sweep has no time limit");
 }
 
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const std::map<std::string, void (*)()> checks = {{"hashes", hashes},   {"shapes", shapes},
-                                                    {"layouts", layouts}, {"graphs", graphs},
-                                                    {"large", large},     {"sweep", sweep}};
-  const std::vector<std::string> names(argv + 1, argv + argc);
+  std::vector<std::string> names(argv + 1, argv + argc);
+  std::chrono::duration<double> limit(INFINITY);
+  if (names.size() > 1 && names[0] == "--seconds") {
+    limit = decltype(limit)(std::stod(names[1]));
+    names.erase(names.begin(), names.begin() + 2);
+  }
+  const std::map<std::string, std::function<void()>> checks = {{"hashes", hashes},
+                                                               {"shapes", shapes},
+                                                               {"layouts", layouts},
+                                                               {"graphs", graphs},
+                                                               {"tables", tables},
+                                                               {"large", large},
+                                                               {"sweep", [=] { sweep(limit); }}};
   require(!names.empty() &&
               std::ranges::all_of(names, [&](auto& name) { return checks.contains(name); }),
-          "name some of hashes, shapes, layouts, graphs, large and sweep");
+          "usage: [--seconds SWEEP_LIMIT] {hashes|shapes|layouts|graphs|tables|large|sweep}...");
   if (ogive_check_device(OGIVE_DEVICE_CUDA) != OGIVE_OK)
     throw std::runtime_error(ogive_last_error());
   for (const std::string& name : names) {

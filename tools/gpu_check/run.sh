@@ -1,31 +1,60 @@
-# Builds, checks and times the CUDA backend. It uses the tools and Python packages that are already
-# installed, and no network. Every step runs even if an earlier check fails.
-set -eu
-nvidia-smi --list-gpus || { echo "make gpu-check needs an NVIDIA GPU and its driver." >&2; exit 1; }
+# Builds, checks and times the CUDA backend, and writes all that it prints to one report. It uses
+# the tools and Python packages that are already installed, and no network.
+#
+# STEPS names the steps to run, by default all. Each runs even if an earlier check fails.
+set -euo pipefail
+all="hashes layouts graphs tables large memcheck racecheck python bench sweep"
 out=build/gpu
-export CUDAARCHS=native PYTHONPATH=$PWD/$out/site
+report=$out/report.md
+check=$out/build/ogive-gpu-check
+export CUDAARCHS=${CUDAARCHS:-native} PYTHONPATH=$PWD/$out/site
 
-cmake -S . -B $out/cpp -G Ninja -DOGIVE_CUDA=ON -DOGIVE_GPU_CHECK=ON
-cmake --build $out/cpp --target ogive-gpu-check &
-"$PYTHON" -m pip install --no-index --no-deps --no-build-isolation --upgrade --target $out/site \
-  -C build-dir=$out/python -C cmake.define.OGIVE_CUDA=ON .
-wait $!
+for step in ${STEPS:-}; do
+  [[ " build $all " = *" $step "* ]] || { echo "No step is called $step: choose from build $all." >&2; exit 2; }
+done
+nvidia-smi --list-gpus || { echo "make gpu-check needs an NVIDIA GPU and its driver." >&2; exit 1; }
 
-failed=()
-step() {
-  echo "== [$SECONDS s] $*"
-  "$@" || failed+=("$*")
+run() {
+  case $1 in
+    machine)
+      git describe --always --dirty || true
+      nvidia-smi --query-gpu=name,compute_cap,memory.total,driver_version --format=csv
+      nvcc --version | tail -n 2
+      echo "$(nproc) CPU cores, $(uname -sm), $("$PYTHON" --version)"
+      ;;
+    build)  # once, for the package and the checking program
+      "$PYTHON" -m pip install --quiet --no-index --no-deps --no-build-isolation --upgrade \
+        --target $out/site -C build-dir=$out/build -C cmake.define.OGIVE_CUDA=ON \
+        -C cmake.define.OGIVE_GPU_CHECK=ON -C build.targets=_core -C build.targets=ogive-gpu-check .
+      ;;
+    memcheck | racecheck) compute-sanitizer --tool "$1" --error-exitcode 1 $check shapes ;;
+    python)
+      "$PYTHON" -m pytest -q -rs -m gpu tests/python/test_dlpack.py &&
+        "$PYTHON" -m pytest -q -rs -m gpu tests/torch/test_torch_{cuda,device_check}.py
+      ;;
+    bench) "$PYTHON" -m ogive bench cuda ;;
+    sweep)  # in a whole run, it has what is left of seven and a half minutes
+      if [ -n "${STEPS:-}" ]; then $check sweep; else $check --seconds $((450 - SECONDS)) sweep; fi
+      ;;
+    *) $check "$1" ;;
+  esac
 }
-for check in hashes layouts graphs large sweep; do
-  step $out/cpp/ogive-gpu-check $check
-done
-for tool in memcheck racecheck; do
-  step compute-sanitizer --tool $tool --error-exitcode 1 $out/cpp/ogive-gpu-check shapes
-done
-step "$PYTHON" -m pytest -q -m gpu tests/python/test_dlpack.py
-step "$PYTHON" -m pytest -q -m gpu tests/torch/test_torch_cuda.py
-step "$PYTHON" -m ogive bench cuda
 
-echo "== [$SECONDS s] ${#failed[@]} steps failed"
-for command in "${failed[@]}"; do echo "$command"; done
-[ ${#failed[@]} = 0 ]
+main() {
+  local summary="" failed=0 steps=${STEPS:-$all}
+  echo "# Ogive's GPU check"
+  for step in machine build ${steps//build/}; do
+    local started=$SECONDS result=passed
+    printf '\n## %s\n\n```\n' "$step"
+    run "$step" || result=FAILED failed=1
+    echo '```'
+    summary+="| $step | $result | $((SECONDS - started)) |"$'\n'
+    [ "$step $result" != "build FAILED" ] || break
+  done
+  printf '\n## Summary\n\n| Step | Result | Seconds |\n|---|---|--:|\n%s' "$summary"
+  return $failed
+}
+
+mkdir -p $out
+trap 'echo; echo "The report is in $report."' EXIT
+main 2>&1 | tee $report

@@ -12,13 +12,18 @@ from torch import Tensor
 from torch.nn import functional
 
 import ogive
+import ogive.torch
 from ogive import _core
 from ogive.cli._report import Cell, print_table
 from ogive.cli._timing import Contender, race
 from ogive.cli.bench import Settings
 
+_DEVICE = "cuda"
 _TENSOR_BYTES = 256 * 2**20
 _COLUMNS = 4096
+_TOKENS = 16384
+# The name, the widths outside and inside, the activation and whether it is gated.
+_BLOCKS = (("BERT-base", 768, 3072, "gelu", False), ("TinyLlama", 2048, 5632, "silu", True))
 # Relative to max(1, |value|). Peers round more than once, yet float32's tells GELU's forms apart.
 _TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 2**-5}
 _PEERS = ("PyTorch eager", "torch.compile", "cuDNN")
@@ -30,11 +35,16 @@ Function = Callable[..., Any]
 class Row:
     name: str
     inputs: int
-    traffic: int  # the fewest tensors that it can read and write
+    traffic: float  # the fewest tensors that it can read and write
     ours: Function
     formula: Function  # in PyTorch's operators
     cudnn: Function | None = None  # adds the formula to a graph
     trains: bool = False  # forward and then backward, with the last input as the gradient
+    columns: int = _COLUMNS
+    dtype: torch.dtype | None = None  # the only one that it is for
+    # What to compare, given a contender's results and the right ones.
+    compared: Callable[[Any, Any], Any] = lambda results, _: results
+    tolerance: float = 0  # where the type's own is too tight
 
 
 def _geglu(gate: Tensor, up: Tensor) -> Tensor:
@@ -43,6 +53,37 @@ def _geglu(gate: Tensor, up: Tensor) -> Tensor:
 
 def _swiglu(gate: Tensor, up: Tensor) -> Tensor:
     return functional.silu(gate) * up
+
+
+def _bias_gradient(x: Tensor, grad: Tensor) -> tuple[Tensor, Tensor]:
+    x_grad = torch.ops.aten.gelu_backward(grad, x)
+    return x_grad, x_grad.sum(0)
+
+
+def _scale_sum(results: Any, _expected: Any) -> tuple[Tensor, Tensor]:
+    """A sum's rounding errors grow as the root of its length."""
+    return results[0], results[1] / len(results[0]) ** 0.5
+
+
+def _fill_dropped(y: Tensor, expected: Tensor) -> Tensor:
+    """Each contender draws its own mask."""
+    return torch.where((y == 0) | (expected == 0), expected, y)
+
+
+def _clamped(packed: Tensor) -> Tensor:
+    gate, up = packed[:, ::2].clamp(max=7), packed[:, 1::2].clamp(-7, 7)
+    return gate * torch.sigmoid(1.702 * gate) * (up + 1)
+
+
+def _swiglu_to_fp8(gate: Tensor, up: Tensor) -> tuple[Tensor, Tensor]:
+    blocks = _swiglu(gate, up).float().unflatten(1, (-1, 128))
+    scales = blocks.abs().amax(2, keepdim=True) / 448
+    return (blocks / scales).to(torch.float8_e4m3fn).flatten(1), scales.squeeze(2)
+
+
+def _dequantise(results: Any, _expected: Any) -> Tensor:
+    values: Tensor = results[0].float() * results[1].repeat_interleave(128, 1)
+    return values
 
 
 def _our_step(activation: str, gate: Tensor, up: Tensor, grad: Tensor) -> tuple[Any, ...]:
@@ -81,6 +122,55 @@ _ROWS = (
     Row("GeGLU", 2, 3, ogive.geglu, _geglu, lambda g, gate, up: g.mul(g.gelu(gate), up)),
     Row("SwiGLU forward + backward", 3, 8, partial(_our_step, "silu"), _swiglu, trains=True),
     Row("GeGLU forward + backward", 3, 8, partial(_our_step, "gelu"), _geglu, trains=True),
+    Row(
+        "gelu, precise",
+        1,
+        2,
+        partial(ogive.gelu, precise=True),
+        functional.gelu,
+        dtype=torch.float32,
+    ),
+    Row(
+        "gelu backward + bias gradient of 768",
+        2,
+        3,
+        partial(ogive.backward, "gelu", bias_grad=True),
+        _bias_gradient,
+        columns=768,
+        compared=_scale_sum,
+    ),
+    Row(
+        "gelu + dropout",
+        1,
+        2,
+        partial(ogive.gelu, dropout=0.1, seed=1),
+        lambda x: functional.dropout(functional.gelu(x), 0.1),
+        compared=_fill_dropped,
+    ),
+    Row(
+        "clamped SwiGLU, interleaved",
+        1,
+        1.5,
+        partial(ogive.gated, "swish", layout="interleaved", beta=1.702, limit=7, up_offset=1),
+        _clamped,
+    ),
+    Row(
+        "SwiGLU to fp8, with block scales",
+        2,
+        2.5,
+        partial(ogive.swiglu, dtype="float8_e4m3fn", scale="block"),
+        _swiglu_to_fp8,
+        dtype=torch.bfloat16,
+        compared=_dequantise,
+        tolerance=2**-3 + 2**-5,  # a step of fp8 more
+    ),
+    Row(
+        "gelu, misaligned (general kernel)",
+        1,
+        2,
+        lambda x: ogive.gelu(x[:, 1:]),
+        lambda x: functional.gelu(x[:, 1:]),
+    ),
 )
 
 
@@ -112,16 +202,16 @@ def _cudnn(build: Function, operands: Sequence[Tensor]) -> Contender | None:
     return execute
 
 
-def _check(row: Row, name: str, results: Any, expected: Any, sampled: slice) -> None:
-    pairs = zip(results, expected, strict=True) if row.trains else [(results, expected)]
-    for got, wanted in pairs:
-        allowed = _TOLERANCE[got.dtype] * wanted.abs().clamp_min(1)
-        if not ((got[sampled].double() - wanted).abs() <= allowed).all():
-            raise RuntimeError(f"{name} gives wrong results for {row.name} in {got.dtype}")
+def _check(what: str, results: Any, expected: Any, tolerance: float) -> None:
+    if isinstance(results, Tensor):
+        results, expected = [results], [expected]
+    for got, wanted in zip(results, expected, strict=True):
+        if not ((got - wanted).abs() <= tolerance * wanted.abs().clamp_min(1)).all():
+            raise RuntimeError(f"wrong results from {what}")
 
 
 def _contenders(row: Row, operands: Sequence[Tensor]) -> dict[str, Contender]:
-    """Ogive and its peers, each checked against PyTorch's float64 in a sample of the rows."""
+    """Ogive and its peers, each checked against PyTorch's operators in float32."""
     torch.compiler.reset()
     eager, compiled = row.formula, torch.compile(row.formula, dynamic=False)
     if row.trains:
@@ -132,10 +222,13 @@ def _contenders(row: Row, operands: Sequence[Tensor]) -> dict[str, Contender]:
     }
     if row.cudnn and (contender := _cudnn(row.cudnn, operands)):
         contenders["cuDNN"] = contender
-    sampled = slice(None, None, max(1, (len(operands[0]) - 1) // 63))
-    expected = eager(*(operand[sampled].double() for operand in operands))
+    dtype = operands[0].dtype
+    reference = eager(*(operand.float() for operand in operands))
+    expected = row.compared(reference, reference)
     for name, contender in contenders.items():
-        _check(row, name, contender(), expected, sampled)
+        results = row.compared(contender(), reference)
+        what = f"{name} for {row.name} in {dtype}"
+        _check(what, results, expected, row.tolerance or _TOLERANCE[dtype])
     return contenders
 
 
@@ -153,7 +246,7 @@ def _device_clock(contender: Contender, calls: int) -> float:
 def _measure(settings: Settings, dtype: torch.dtype) -> Iterator[list[Cell]]:
     shape = (_TENSOR_BYTES // dtype.itemsize // _COLUMNS, _COLUMNS)
     torch.manual_seed(0)
-    tensors = [1.5 * torch.randn(shape, dtype=dtype, device="cuda") for _ in range(3)]
+    tensors = [1.5 * torch.randn(shape, dtype=dtype, device=_DEVICE) for _ in range(3)]
     x, y = tensors[0], torch.empty_like(tensors[0])
     floors: dict[str, Contender] = {
         "Copy": partial(y.copy_, x),
@@ -162,9 +255,11 @@ def _measure(settings: Settings, dtype: torch.dtype) -> Iterator[list[Cell]]:
     }
     for row in _ROWS:
         name = f"{row.name}, {str(dtype).removeprefix('torch.')}"
-        if not settings.wants(name):
+        if row.dtype not in (None, dtype) or not settings.wants(name):
             continue
-        contenders = _contenders(row, tensors[: row.inputs])
+        count = x.numel() // row.columns * row.columns
+        operands = [tensor.view(-1)[:count].view(-1, row.columns) for tensor in tensors]
+        contenders = _contenders(row, operands[: row.inputs])
         times = race(contenders | floors, settings.seconds, stopwatch=_device_clock)
         speed = {
             key: (2 if key in floors else row.traffic) * _TENSOR_BYTES / seconds / 1e9
@@ -175,6 +270,40 @@ def _measure(settings: Settings, dtype: torch.dtype) -> Iterator[list[Cell]]:
         yield [name, *map(speed.get, ("Ogive", "Copy", "ReLU", *_PEERS)), *ratios]
 
 
+def _training_step(block: Function, x: Tensor, grad: Tensor, weights: Sequence[Tensor]) -> Any:
+    return torch.autograd.grad(block(x), [x, *weights], grad)
+
+
+def _stock_block(block: Any, activation: Function, x: Tensor) -> Any:
+    up = block.up(x)
+    return block.down(activation(up) if block.gate is None else activation(block.gate(x)) * up)
+
+
+def _measure_blocks(settings: Settings) -> Iterator[list[Cell]]:
+    for model, width, hidden, activation, gated in _BLOCKS:
+        name = f"FeedForward step, {model}"
+        if not settings.wants(name):
+            continue
+        torch.compiler.reset()
+        place: dict[str, Any] = {"device": _DEVICE, "dtype": torch.bfloat16}
+        ours = ogive.torch.FeedForward(
+            width, hidden, activation, gated=gated, bias=not gated, **place
+        )
+        stock = partial(_stock_block, ours, getattr(functional, activation))
+        blocks = {"Ogive": ours, "PyTorch eager": stock, "torch.compile": torch.compile(stock)}
+        x = torch.randn(_TOKENS, width, requires_grad=True, **place)
+        operands = (x, torch.randn_like(x), list(ours.parameters()))
+        steps = {key: partial(_training_step, block, *operands) for key, block in blocks.items()}
+        expected = steps["PyTorch eager"]()
+        for key, step in steps.items():
+            for got, wanted in zip(step(), expected, strict=True):
+                size = wanted.abs().max()
+                _check(f"{key} for {name}", got / size, wanted / size, _TOLERANCE[x.dtype])
+        times = race(steps, settings.seconds, stopwatch=_device_clock)
+        ratios = (times[key] / times["Ogive"] for key in _PEERS[:2])
+        yield [name, *(1e3 * seconds for seconds in times.values()), *ratios]
+
+
 def cuda(settings: Settings) -> None:
     _core.check_cuda()
     if not torch.cuda.is_available():
@@ -182,9 +311,13 @@ def cuda(settings: Settings) -> None:
     note = "" if find_spec("cudnn") else " cuDNN needs nvidia-cudnn-frontend to be installed."
     print_table(
         f"256 MB tensors on {torch.cuda.get_device_name()}, with PyTorch {torch.__version__}. "
-        f"GB/s of the bytes that each form must move, and then Ogive's ratio to each.{note}\n"
-        "Goals: 0.9 of the copy and 1 of eager; for gelu, 0.95 of ReLU; for forward + backward, "
-        "1.5 of eager and 1 of torch.compile.",
+        f"GB/s of the bytes that each form must move, and then Ogive's ratio to each.{note}",
         ["Form", "Ogive", "Copy", "ReLU", *_PEERS, "/ copy", "/ ReLU", "/ eager", "/ compile"],
         (cells for dtype in _TOLERANCE for cells in _measure(settings, dtype)),
+    )
+    print_table(
+        f"Forward and backward on {_TOKENS} tokens of bfloat16. Milliseconds, and then Ogive's "
+        "speed as a ratio to each.",
+        ["Block", "Ogive", *_PEERS[:2], "/ eager", "/ compile"],
+        _measure_blocks(settings),
     )

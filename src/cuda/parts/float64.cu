@@ -1,4 +1,4 @@
-// The kernels that compute in float64: the general ones, and those that fill tables.
+// The kernels that compute in float64: the general ones, precise values, and tables.
 #include "cuda/kernel.hpp"
 
 namespace ogive::cuda {
