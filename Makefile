@@ -88,6 +88,7 @@ hard-cases: cpp
 hashes: cpp
 	build/cpp/ogive-hashes > build/hashes.txt
 	mv build/hashes.txt tests/support/hashes.txt
+	build/cpp/ogive-gelu-bits > tests/platforms/gelu_bits.txt
 
 coefficients: .venv/with-test
 	"$(BIN)/python" tools/coefficients/generate.py src/math/generated

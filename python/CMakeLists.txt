@@ -9,6 +9,6 @@ foreach(target IN LISTS ogive_targets)
   target_sources(_core PRIVATE $<TARGET_OBJECTS:ogive_peak_${target}>)
 endforeach()
 target_compile_features(_core PRIVATE cxx_std_20)
-target_link_libraries(_core PRIVATE ogive_static Python::NumPy ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE ogive_static Python::NumPy)
 
 install(TARGETS _core LIBRARY DESTINATION ogive COMPONENT python)

@@ -58,8 +58,8 @@ ogive_view view(R&& range) {
 template <Elements R>
 ogive_view view(R&& range, std::int64_t rows, std::int64_t cols) {
   const ogive_view row = view(range);
-  std::int64_t count = 0;
-  if (__builtin_mul_overflow(rows, cols, &count) || count != row.cols) {
+  // Dividing cannot overflow.
+  if (cols == 0 ? row.cols != 0 : row.cols % cols != 0 || row.cols / cols != rows) {
     throw Error(OGIVE_INVALID_ARGUMENT, std::to_string(row.cols) + " elements are not " +
                                             std::to_string(rows) + " rows of " +
                                             std::to_string(cols));

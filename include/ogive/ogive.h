@@ -10,7 +10,18 @@
 
 #include "ogive/activations.h"
 
+/* Define OGIVE_STATIC to use the static library. Its CMake and pkg-config files do. */
+#if defined(OGIVE_STATIC)
+#define OGIVE_API
+#elif defined(_WIN32) && defined(OGIVE_BUILDING)
+#define OGIVE_API __declspec(dllexport)
+#elif defined(_WIN32)
+#define OGIVE_API __declspec(dllimport)
+#elif defined(__GNUC__)
 #define OGIVE_API __attribute__((visibility("default")))
+#else
+#define OGIVE_API
+#endif
 
 #ifdef __cplusplus
 extern "C" {

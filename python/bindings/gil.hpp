@@ -2,7 +2,9 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
-#include <unistd.h>
+
+#include <chrono>
+#include <thread>
 
 namespace ogive::python {
 
@@ -15,7 +17,7 @@ auto retaking_gil(Call call) {
   struct Guard {
     bool returned = false;
     ~Guard() {
-      while (!returned) pause();
+      while (!returned) std::this_thread::sleep_for(std::chrono::hours(1));
     }
   } guard;
   const auto result = call();

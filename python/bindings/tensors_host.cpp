@@ -1,7 +1,5 @@
 #include "tensors_host.hpp"
 
-#include <dlfcn.h>
-
 namespace ogive::python {
 namespace {
 
@@ -32,13 +30,10 @@ std::int32_t pool_threads(void* pool) {
   return static_cast<std::int32_t>(count);
 }
 
-// Looks among the libraries that PyTorch's extension module has already loaded.
 template <class Function>
 Function find_function(nb::handle torch, const char* name) {
-  const nb::bytes path(
-      nb::module_::import_("os").attr("fsencode")(torch.attr("_C").attr("__file__")));
-  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
-  void* function = library == nullptr ? nullptr : dlsym(library, name);
+  void* function = PyLong_AsVoidPtr(
+      nb::module_::import_("ogive._os").attr("address_in_torch")(torch, name).ptr());
   if (function == nullptr) {
     raise(PyExc_ImportError, "ogive.torch needs PyTorch 2.10 or newer, but version %S has no %s",
           torch.attr("__version__").ptr(), name);

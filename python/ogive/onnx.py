@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ogive import _core
+from ogive import _core, _os
 
 if TYPE_CHECKING:
     import onnxruntime
@@ -17,7 +17,7 @@ _THREADS_KEY = "ogive.intra_op_num_threads"
 
 def library_path() -> str:
     """The operator library, for ONNX Runtime to register in any language."""
-    path = Path(_core.__file__).with_name("libogive_onnx.so")
+    path = Path(_core.__file__).with_name(_os.ONNX_LIBRARY)
     if not path.is_file():
         raise RuntimeError(
             "this build of Ogive has no operators for ONNX Runtime, because the runtime's headers "

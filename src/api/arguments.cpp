@@ -30,7 +30,7 @@ ogive_status check_scale(const Array& a) {
   const int lowest = a.dtype == OGIVE_INT8 ? -128 : 0;
   if (a.zero_point < lowest || a.zero_point > lowest + 255) {
     return fail(OGIVE_INVALID_ARGUMENT, "the zero point of %s is %d, which %s cannot hold", a.name,
-                a.zero_point, name_of(a.dtype));
+                int{a.zero_point}, name_of(a.dtype));
   }
   return OGIVE_OK;
 }
@@ -97,7 +97,7 @@ ogive_status read_options(const ogive_options* from, ogive_options& to) {
 
 ogive_status check_array(const Array& a) {
   if (a.dtype < 0 || a.dtype >= kDtypeCount) {
-    return fail(OGIVE_INVALID_ARGUMENT, "%s has the unknown dtype %d", a.name, a.dtype);
+    return fail(OGIVE_INVALID_ARGUMENT, "%s has the unknown dtype %d", a.name, int{a.dtype});
   }
   if (a.rank < 0 || a.rank > kMaxRank) {
     return fail(OGIVE_UNSUPPORTED, "%s has %d axes, and the limit is %d", a.name, a.rank, kMaxRank);

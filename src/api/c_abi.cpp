@@ -6,7 +6,6 @@
 #include "api/error.hpp"
 #include "api/split.hpp"
 #include "cpu/backend.hpp"
-#include "cpu/thread_pool.hpp"
 
 namespace ogive {
 namespace {
@@ -92,7 +91,7 @@ ogive_status ogive_split(const ogive_view* packed, ogive_layout layout, ogive_vi
   if (layout < OGIVE_GATE_FIRST || layout > OGIVE_INTERLEAVED) {
     return fail(OGIVE_INVALID_ARGUMENT,
                 "layout is %d, not OGIVE_GATE_FIRST, OGIVE_GATE_SECOND or OGIVE_INTERLEAVED",
-                layout);
+                int{layout});
   }
   ViewArray array;
   OGIVE_TRY(check_array(*array.read("packed", packed)));
@@ -113,19 +112,6 @@ ogive_status ogive_split(const ogive_view* packed, ogive_layout layout, ogive_vi
   *up = half(halves.up_offset);
   return OGIVE_OK;
 }
-
-const ogive_executor* ogive_thread_pool() { return &cpu::thread_pool(); }
-
-ogive_status ogive_set_num_threads(int32_t count) {
-  if (count < 1 || count > cpu::kMaxThreads) {
-    return fail(OGIVE_INVALID_ARGUMENT, "the number of threads must be from 1 to %d, not %d",
-                cpu::kMaxThreads, count);
-  }
-  cpu::set_thread_count(count);
-  return OGIVE_OK;
-}
-
-int32_t ogive_get_num_threads() { return cpu::thread_count(); }
 
 const char* ogive_isa() {
   const cpu::Backend* backend = cpu::chosen_backend();

@@ -1,26 +1,40 @@
 #include "api/call.hpp"
 
+#include <cmath>
+
 #include "api/arguments.hpp"
 #include "api/error.hpp"
 #include "api/plan.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/fp_state.hpp"
 #include "cuda/device.hpp"
+#include "os/os.hpp"
 
 namespace ogive {
 namespace {
 
 ogive_status unknown_device(ogive_device device) {
-  return fail(OGIVE_INVALID_ARGUMENT, "unknown device %d", device);
+  return fail(OGIVE_INVALID_ARGUMENT, "unknown device %d", int{device});
 }
 
 ogive_status report(const char* cuda_problem) {
-  return cuda_problem == nullptr ? OGIVE_OK : fail(OGIVE_DEVICE_ERROR, "CUDA: %s", cuda_problem);
+  if (cuda_problem == nullptr) return OGIVE_OK;
+  return fail(OGIVE_DEVICE_ERROR, "CUDA: %s", cuda_problem);
+}
+
+// Some C libraries for small processors round the product in a double fma.
+bool has_exact_fma() {
+  if constexpr (!os::kIsBareMetal) return true;
+  const volatile double nearly_one = 1 + 0x1p-30;
+  return std::fma(nearly_one, 2 - nearly_one, -1) != 0;
 }
 
 ogive_status run_on_cpu(const Call& call, const Job& job) {
   const cpu::Backend* backend = call.backend;
   OGIVE_TRY(check_cpu(call.options, backend));
+  if (job.formula.uses_float64() && !has_exact_fma()) {
+    return fail(OGIVE_UNSUPPORTED, "this call computes in float64, but the C library's fma is inexact");
+  }
   if (job.writes_anything()) cpu::run(*backend, job, call.options.executor);
   return OGIVE_OK;
 }

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "activations/all.hpp"
+#include "core/build.hpp"
 #include "api/arguments.hpp"
 #include "api/error.hpp"
 
@@ -24,9 +25,13 @@ bool is_known(ogive_activation activation) {
 constinit const CatalogueEntry kCatalogue[] = {OGIVE_ACTIVATIONS(OGIVE_ENTRY)};
 
 ogive_status check_activation(ogive_activation activation) {
-  if (is_known(activation)) return OGIVE_OK;
-  return fail(OGIVE_INVALID_ARGUMENT, "unknown activation %d; from 0 up they are %s", activation,
-              kValidNames);
+  if (!is_known(activation)) {
+    return fail(OGIVE_INVALID_ARGUMENT, "unknown activation %d; from 0 up they are %s",
+                int{activation}, kValidNames);
+  }
+  if (is_built(activation)) return OGIVE_OK;
+  return fail(OGIVE_UNSUPPORTED, "this build leaves %s out; add it to OGIVE_ONLY_ACTIVATIONS",
+              kCatalogue[activation].name);
 }
 
 ParameterSpec parameter_of(ogive_activation activation) {

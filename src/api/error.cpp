@@ -4,10 +4,12 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "os/os.hpp"
+
 namespace ogive {
 namespace {
 
-thread_local char message[512];
+OGIVE_THREAD_LOCAL char message[512];
 
 }  // namespace
 

@@ -81,7 +81,7 @@ ogive_status read_randomness(const ogive_options& o, Formula& f) {
 ogive_status read_order(const ogive_options& o, Formula& f) {
   if (o.order != 0 && !f.backward()) return fail(OGIVE_UNSUPPORTED, "order is for backward calls");
   if (o.order < 0 || o.order > 2) {
-    return fail(OGIVE_INVALID_ARGUMENT, "order must be 1 or 2, not %d", o.order);
+    return fail(OGIVE_INVALID_ARGUMENT, "order must be 1 or 2, not %d", int{o.order});
   }
   constexpr unsigned kPlain = 1U << kX | 1U << kGrad | 1U << kXGrad;
   if (o.order == 2 && (f.adjusted() || (f.slots & ~kPlain) != 0)) {

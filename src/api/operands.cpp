@@ -62,9 +62,10 @@ ogive_status check_shape(int slot, const Array& a, const Array& x) {
 }
 
 ogive_status check_scales(const Call& call) {
-  const std::int32_t block = call.options.scale_block;
+  const int block = call.options.scale_block;
   if (call.operand[kScales] == nullptr) {
-    return block == 0 ? OGIVE_OK : fail(OGIVE_UNSUPPORTED, "scale_block needs scales to write to");
+    if (block == 0) return OGIVE_OK;
+    return fail(OGIVE_UNSUPPORTED, "scale_block needs scales to write to");
   }
   const Array& scales = *call.operand[kScales];
   if (call.operand[kXGrad] != nullptr) {

@@ -89,6 +89,7 @@ struct Formula {
   [[nodiscard]] OGIVE_SHARED bool backward() const { return has(kXGrad); }
   [[nodiscard]] OGIVE_SHARED bool sums() const { return (slots & kSumSlots) != 0; }
   [[nodiscard]] OGIVE_SHARED bool random() const { return stochastic || dropout != 0; }
+  [[nodiscard]] bool uses_float64() const { return wide || value == kPreciseValue; }
   // Whether anything but the operands changes the formula.
   [[nodiscard]] OGIVE_SHARED bool adjusted() const {
     return random() || limit != 0 || up_offset != 0;

@@ -7,7 +7,7 @@
 #include "cpu/fp_state.hpp"
 
 #ifdef __x86_64__
-#include <cpuid.h>
+#include "cpu/x86.hpp"
 #endif
 
 namespace ogive::cpu {
@@ -20,18 +20,8 @@ constexpr Backend kBackends[] = {OGIVE_CPU_TARGETS(OGIVE_BACKEND)};
 
 std::size_t count_available() {
 #ifdef __x86_64__
-  __builtin_cpu_init();
-  unsigned unused = 0;
-  unsigned features = 0;
-  __get_cpuid(1, &unused, &unused, &features, &unused);
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-      (features & bit_F16C) == 0) {
-    return k_avx2;
-  }
-  if (!__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512bw") ||
-      !__builtin_cpu_supports("avx512vl")) {
-    return k_avx512;
-  }
+  if (!has_avx2_target()) return k_avx2;
+  if (!has_avx512_target()) return k_avx512;
 #endif
   return std::size(kBackends);
 }

@@ -1,11 +1,15 @@
 // The innermost loops, which take a common call from memory to memory in registers.
 #pragma once
 
+#include "core/build.hpp"
 #include "cpu/tile.hpp"
 
 namespace ogive::OGIVE_TARGET {
 
 inline constexpr std::int64_t kPrefetchBytes = 2048;
+
+// Whether the target has kernels that compute in float64.
+inline constexpr bool kHasWideKernels = !kSmallBuild || Floats::kCount == 1;
 
 // What a kernel does about the tiniest float32 results.
 enum class Underflow {

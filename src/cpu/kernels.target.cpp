@@ -7,11 +7,14 @@
 namespace ogive::OGIVE_TARGET {
 namespace {
 
+// Without these, 16-bit and gated backward calls go through the tile machine.
+constexpr bool kHasAllShapes = !kSmallBuild && Floats::kCount > 1;
+
 template <class A, class V, class Storage, Function kValueFunction, Function kDerivative>
 Kernel choose_shape(unsigned slots) {
   if (kForwardShape.fits(slots)) return loop<A, V, Storage, kValueFunction, kForwardShape>;
   if (kBackwardShape.fits(slots)) return loop<A, V, Storage, kDerivative, kBackwardShape>;
-  if constexpr (std::is_same_v<V, Floats> && V::kCount > 1) {
+  if constexpr (std::is_same_v<V, Floats> && kHasAllShapes) {
     // The value and the derivative share most of their steps.
     if (kGatedBackwardShape.fits(slots))
       return loop<A, V, Storage, kDerivative, kGatedBackwardShape>;
@@ -40,7 +43,7 @@ Kernel choose_narrow(const Purpose& p) {
     if (p.storage == OGIVE_FLOAT32 && kValueShape.fits(p.slots)) return branching_loop<A>;
   }
   if (p.storage == OGIVE_FLOAT32) return choose_shape<A, Floats, Float32, kValue, kFirst>(p.slots);
-  if constexpr (Floats::kCount > 1) {
+  if constexpr (kHasAllShapes) {
     if (p.storage == OGIVE_BFLOAT16)
       return choose_shape<A, Floats, BFloat16, kValue, kFirst>(p.slots);
     if (p.storage == OGIVE_FLOAT16)
@@ -49,9 +52,13 @@ Kernel choose_narrow(const Purpose& p) {
   return nullptr;
 }
 
-template <template <class> class A>
+template <ogive_activation kNumber, template <class> class A>
 Kernel choose(const Purpose& p) {
-  return p.storage == OGIVE_FLOAT64 ? choose_wide<A<Doubles>>(p) : choose_narrow<A<Floats>>(p);
+  if constexpr (is_built(kNumber)) {
+    if (p.storage != OGIVE_FLOAT64) return choose_narrow<A<Floats>>(p);
+    if constexpr (kHasWideKernels) return choose_wide<A<Doubles>>(p);
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -60,7 +67,7 @@ Kernel kernel_for(const Purpose& purpose) {
   if (purpose.function == kPreciseValue) {
     return purpose.storage == OGIVE_FLOAT32 ? precise_kernel_for(purpose.activation) : nullptr;
   }
-#define OGIVE_CHOOSER(number, NAME, name, Class) choose<Class>,
+#define OGIVE_CHOOSER(number, NAME, name, Class) choose<number, Class>,
   static constexpr Kernel (*kChoosers[])(const Purpose&) = {OGIVE_ACTIVATIONS(OGIVE_CHOOSER)};
   return kChoosers[purpose.activation](purpose);
 }

@@ -3,6 +3,7 @@
 
 #include "cpu/part.hpp"
 #include "cpu/tile.hpp"
+#include "os/os.hpp"
 
 namespace ogive::OGIVE_TARGET {
 namespace {
@@ -101,7 +102,7 @@ bool run_by_table(const Job& job, cpu::Part part) {
     (size_of(to) == 1 ? look_up_bytes<std::uint8_t> : look_up_bytes<std::uint16_t>)(job, part);
     return true;
   }
-  if (from != to || !job.formula.usual_parameter) return false;
+  if (os::kIsBareMetal || from != to || !job.formula.usual_parameter) return false;
   const std::uint16_t* const table = shared_table(job);
   if (table != nullptr) look_up<std::uint16_t>(job, part, table);
   return table != nullptr;

@@ -161,11 +161,19 @@ template <class V>
 }  // namespace
 
 void run_by_formula(const Job& job, cpu::Part part) {
-  job.formula.wide ? run_as<Doubles>(job, part) : run_as<Floats>(job, part);
+  if constexpr (kHasWideKernels) {
+    if (job.formula.wide) return run_as<Doubles>(job, part);
+  }
+  run_as<Floats>(job, part);
 }
 
 void run_part(const Job& job, cpu::Part part) {
-  if (!run_by_table(job, part)) run_by_formula(job, part);
+  if constexpr (kHasWideKernels) {
+    if (run_by_table(job, part)) return;
+  } else {
+    if (job.formula.uses_float64()) return scalar::run_part(job, part);
+  }
+  run_by_formula(job, part);
 }
 
 }  // namespace ogive::OGIVE_TARGET

@@ -21,10 +21,16 @@ void precise_loop(const Streams& streams, std::int64_t count, double parameter) 
   }
 }
 
+template <ogive_activation kNumber, class A>
+constexpr Kernel loop_if_built() {
+  if constexpr (is_built(kNumber) && kHasWideKernels) return precise_loop<kNumber, A>;
+  return nullptr;
+}
+
 }  // namespace
 
 Kernel precise_kernel_for(ogive_activation activation) {
-#define OGIVE_LOOP(number, NAME, name, Class) precise_loop<number, Class<Doubles>>,
+#define OGIVE_LOOP(number, NAME, name, Class) loop_if_built<number, Class<Doubles>>(),
   static constexpr Kernel kLoops[] = {OGIVE_ACTIVATIONS(OGIVE_LOOP)};
   return kLoops[activation];
 }

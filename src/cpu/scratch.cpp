@@ -1,12 +1,13 @@
 #include "cpu/scratch.hpp"
 
+#include <array>
 #include <atomic>
 
 namespace ogive::cpu {
 namespace {
 
-std::atomic<bool> taken[Scratch::kSharedCount];
-alignas(64) std::byte buffers[Scratch::kSharedCount][Scratch::kSharedBytes];
+std::array<std::atomic<bool>, Scratch::kSharedCount> taken;
+alignas(64) std::array<std::byte[Scratch::kSharedBytes], Scratch::kSharedCount> buffers;
 
 bool take(int buffer) {
   return !taken[buffer].load(std::memory_order_relaxed) &&

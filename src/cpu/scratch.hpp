@@ -4,13 +4,15 @@
 #include <cstddef>
 #include <span>
 
+#include "os/os.hpp"
+
 namespace ogive::cpu {
 
 // Borrows one of the process's static buffers, which take address space only until they are first
 // used. If other threads hold them all, it has a small one of its own, so nobody waits.
 class Scratch {
  public:
-  static constexpr int kSharedCount = 128;
+  static constexpr int kSharedCount = os::kIsBareMetal ? 0 : 128;
   static constexpr std::size_t kSharedBytes = std::size_t{64} << 10;
   static constexpr std::size_t kOwnBytes = std::size_t{4} << 10;
 

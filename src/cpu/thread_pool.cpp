@@ -1,17 +1,16 @@
 #include "cpu/thread_pool.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
-#include <csignal>
+#include <cstdlib>
 #include <mutex>
 #include <new>
 #include <thread>
 
-#include "cpu/processors.hpp"
+#include "core/text.hpp"
+#include "os/os.hpp"
 
 namespace ogive::cpu {
 namespace {
@@ -30,13 +29,16 @@ struct Batch {
   }
 };
 
+void work_for_pool();
+
 // The caller works too, and waits only for workers that have joined in, never for one to wake.
 class Pool {
  public:
   void run(Batch& batch, int workers) {
     // A second caller, or a task that calls back, runs its batch alone.
     if (workers < 1 || busy_.exchange(true, std::memory_order_acquire)) return batch.drain();
-    start(workers);
+    // If the system refuses a thread, the others do its share.
+    while (started_ < workers && os::start_thread(work_for_pool)) ++started_;
     publish(&batch, workers);
     wake_.notify_all();
     batch.drain();
@@ -45,33 +47,8 @@ class Pool {
     busy_.store(false, std::memory_order_release);
   }
 
- private:
-  // Calls tend to come in bursts, and waking a sleeper takes about this long.
-  static constexpr std::chrono::microseconds kLinger{50};
-
-  void publish(Batch* batch, int seats) {
-    const std::lock_guard lock(mutex_);
-    batch_ = batch;
-    seats_ = seats;
-  }
-
-  // If the system refuses a thread, the others do its share.
-  void start(int workers) {
-    if (started_ >= workers) return;
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);  // signals are for the program's own threads
-    const auto body = [](void* pool) -> void* { static_cast<Pool*>(pool)->work(); };
-    pthread_t thread;
-    for (; started_ < workers && pthread_create(&thread, nullptr, body, this) == 0; ++started_) {
-      pthread_detach(thread);
-    }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  }
-
   [[noreturn]] void work() {
-    spread_this_thread();
+    os::spread_this_thread();
     for (;;) {
       const auto until = std::chrono::steady_clock::now() + kLinger;
       while (seats_ == 0 && std::chrono::steady_clock::now() < until) std::this_thread::yield();
@@ -84,6 +61,16 @@ class Pool {
       batch.drain();
       --batch.helpers;
     }
+  }
+
+ private:
+  // Calls tend to come in bursts, and waking a sleeper takes about this long.
+  static constexpr std::chrono::microseconds kLinger{50};
+
+  void publish(Batch* batch, int seats) {
+    const std::lock_guard lock(mutex_);
+    batch_ = batch;
+    seats_ = seats;
   }
 
   std::atomic<bool> busy_ = false;
@@ -99,19 +86,33 @@ class Pool {
 alignas(Pool) std::byte storage[sizeof(Pool)];
 Pool* pool = nullptr;
 
+void work_for_pool() { pool->work(); }
+
 [[gnu::constructor]] void create_pool() {
   constexpr auto kCreate = [] { pool = new (storage) Pool; };
   kCreate();
-  pthread_atfork(nullptr, nullptr, kCreate);
+  os::at_fork(kCreate);
 }
 
 std::atomic<std::int32_t> chosen_count = 0;
 
 }  // namespace
 
+std::int32_t default_thread_count() {
+  for (const char* variable : {"OGIVE_NUM_THREADS", "OMP_NUM_THREADS"}) {
+    const char* const value = std::getenv(variable);
+    std::string_view list = value != nullptr ? value : "";
+    // OpenMP's may be a list, whose first entry is for the outermost level.
+    if (const auto count = positive_integer(take_field(list, ','))) {
+      return static_cast<std::int32_t>(std::min<std::int64_t>(*count, kMaxThreads));
+    }
+  }
+  return std::clamp(os::usable_processors(), 1, kMaxThreads);
+}
+
 std::int32_t thread_count() {
   if (std::int32_t unset = 0; chosen_count == 0) {
-    chosen_count.compare_exchange_strong(unset, std::min(default_thread_count(), kMaxThreads));
+    chosen_count.compare_exchange_strong(unset, default_thread_count());
   }
   return chosen_count;
 }

@@ -1,37 +1,27 @@
 #include "linear/features.hpp"
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#elif defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
+#include "os/os.hpp"
+
+#ifdef __x86_64__
+#include "cpu/x86.hpp"
 #endif
 
 namespace ogive::cpu::linear {
 
 #if defined(__x86_64__)
-bool has_avx_vnni() {
-  // Clang 14's __builtin_cpu_supports does not know it.
-  unsigned features = 0;
-  unsigned unused = 0;
-  __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
-  return (features & bit_AVXVNNI) != 0;
+bool has_avx_vnni() { return has_all(Cpuid(7, 1).eax, bit_AVXVNNI); }
+
+bool has_avx512_vnni() { return has_all(Cpuid(7).ecx, bit_AVX512VNNI); }
+
+bool has_avx512_bf16() { return has_all(Cpuid(7, 1).eax, bit_AVX512BF16); }
+
+bool has_fast_avx512_bf16() {
+  // Every product asks, and in a virtual machine `cpuid` takes microseconds.
+  static const bool fast = has_avx512_bf16() && Cpuid(0).ebx == signature_AMD_ebx;
+  return fast;
 }
-
-bool has_avx512_vnni() { return __builtin_cpu_supports("avx512vnni"); }
-
-bool has_avx512_bf16() { return __builtin_cpu_supports("avx512bf16"); }
-
-bool has_fast_avx512_bf16() { return has_avx512_bf16() && __builtin_cpu_is("amd"); }
 #elif defined(__aarch64__)
-bool has_neon_dot_product() {
-#if defined(__linux__)
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#elif defined(__ARM_FEATURE_DOTPROD)
-  return true;
-#else
-  return false;
-#endif
-}
+bool has_neon_dot_product() { return os::has_arm_dot_product(); }
 #endif
 
 }  // namespace ogive::cpu::linear

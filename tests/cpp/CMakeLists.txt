@@ -1,18 +1,22 @@
 # Each *_test.cpp is a program, and a test of the same name.
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
+set(need_mpfr "(fused|mpfr)_test")
 if(CMAKE_CROSSCOMPILING)
-  list(FILTER tests EXCLUDE REGEX mpfr_test)  # the hashes carry its findings over
+  list(FILTER tests EXCLUDE REGEX ${need_mpfr})  # the hashes carry their findings over
+endif()
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  list(FILTER tests EXCLUDE REGEX host_limits_test)
 endif()
 foreach(source IN LISTS tests)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ogive_test_support GTest::gmock GTest::gtest_main)
+  if(name MATCHES ${need_mpfr})
+    target_link_libraries(${name} PRIVATE mpfr gmp)
+  endif()
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   # qemu-user 7.2 fails an assertion of its own when a forked child starts a thread.
   set_tests_properties(process_test PROPERTIES ENVIRONMENT GTEST_FILTER=-Pool.SurvivesAFork)
-endif()
-if(TARGET mpfr_test)
-  target_link_libraries(mpfr_test PRIVATE mpfr gmp)
 endif()

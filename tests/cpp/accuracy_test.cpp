@@ -64,7 +64,7 @@ TEST_P(Accuracy, HoldsAtTheHardestAndMostExtremeInputs) {
   }
   std::ranges::copy(hardest_inputs(GetParam()), std::back_inserter(inputs));
   for (const float x : inputs) {
-    const auto exact = truth<long double>(GetParam(), x, parameter_of(GetParam()).fallback);
+    const auto exact = truth<double>(GetParam(), x, parameter_of(GetParam()).fallback);
     for (const cpu::Backend& backend : cpu::available_backends()) {
       for (const Function f : kFunctions) {
         const Function judged = has_fast_mode(GetParam()) ? f : Function(order_of(f));
@@ -113,8 +113,8 @@ TEST(KnownValues, AgreeWithTheKernelsAndTheOracle) {
                {OGIVE_ELU, kFirst, -20, 2.061153622e-9}};
   for (const auto& c : cases) {
     SCOPED_TRACE(c.y);
-    const auto exact = truth<long double>(c.activation, c.x, parameter_of(c.activation).fallback);
-    EXPECT_NEAR(static_cast<double>(exact[c.function]) / c.y, 1, 1e-9);
+    const auto exact = truth<double>(c.activation, c.x, parameter_of(c.activation).fallback);
+    EXPECT_NEAR(exact[c.function] / c.y, 1, 1e-9);
     EXPECT_NEAR(at<double>(c.activation, c.function, c.x) / c.y, 1, 1e-9);
     EXPECT_LE(error_of(c.function, c.x, at(c.activation, c.function, c.x), c.y),
               error_bound<float>(c.function));

@@ -39,19 +39,19 @@ TEST_P(Formats, WidenEveryCodeExactly) {
 TEST_P(Formats, RoundOnceAtAndBesideEveryTie) {
   for (const ogive_dtype wide : {OGIVE_FLOAT32, OGIVE_FLOAT64}) {
     Values x = {{wide}};
-    const auto add = [&](long double value) {
+    const auto add = [&](double value) {
       const Code code = encode(x.format, value);
       x.codes.insert(x.codes.end(), {code, code + 1, std::max<Code>(code, 1) - 1});
     };
-    long double previous = 0;
+    double previous = 0;
     for (const Code code : all_codes(GetParam())) {
-      const long double value = decode(format(), code);
+      const double value = decode(format(), code);
       if (!std::isfinite(value)) continue;
       add((previous + value) / 2);
       add(value + (value - previous) / 2);  // past the largest, this is where overflow begins
       previous = value;
     }
-    for (const long double size : {1e30L, 1e300L, 1e-300L, static_cast<long double>(INFINITY)}) {
+    for (const double size : {1e30, 1e300, 1e-300, HUGE_VAL}) {
       add(size);
       add(-size);
     }

@@ -1,5 +1,6 @@
-// Every fused form against its formula in long double.
+// Every fused form against its formula, in double.
 #include <gtest/gtest.h>
+#include <mpreal.h>
 
 #include <cmath>
 
@@ -9,7 +10,6 @@
 namespace ogive::testing {
 namespace {
 
-using Real = long double;
 using Words = std::array<std::uint32_t, 4>;
 
 Words philox(Words c, std::uint64_t key) {
@@ -33,7 +33,7 @@ TEST(Reference, PhiloxGivesTheKnownAnswers) {
 
 // A true value, and how far the contract lets it be off before the last rounding.
 struct Bounded {
-  Real value = 0, slack = 0;
+  double value = 0, slack = 0;
 };
 
 class Reference {
@@ -52,62 +52,65 @@ class Reference {
 
  private:
   [[nodiscard]] int size(int slot) const { return size_of(s_.operand[slot]->format.dtype); }
-  [[nodiscard]] Real unit() const { return wide_ ? 0x1p-52 : 0x1p-23; }
-  [[nodiscard]] Real least() const { return wide_ ? 0x1p-1074 : 0x1p-149; }
-  [[nodiscard]] Real round(Real x) const {
-    return wide_ || exact_ ? static_cast<double>(x) : static_cast<float>(x);
+  [[nodiscard]] double unit() const { return wide_ ? 0x1p-52 : 0x1p-23; }
+  [[nodiscard]] double least() const { return wide_ ? 0x1p-1074 : 0x1p-149; }
+  [[nodiscard]] double round(double x) const {
+    return wide_ || exact_ ? x : static_cast<float>(x);
   }
-  [[nodiscard]] Real input(int slot, std::int64_t i, Real absent) const {
+  [[nodiscard]] double input(int slot, std::int64_t i, double absent) const {
     if (!s_.has(slot)) return absent;
     return round(decode(s_.operand[slot]->format, s_.operand[slot]->codes[i]));
   }
-  // In the compute type, which long double addition would round twice.
-  [[nodiscard]] Real add(Real a, Real b) const {
-    return round(static_cast<double>(a) + static_cast<double>(b));
-  }
-  [[nodiscard]] Bounded times(Bounded a, Real b) const {
+  [[nodiscard]] double add(double a, double b) const { return round(a + b); }
+  [[nodiscard]] Bounded times(Bounded a, double b) const {
     return {a.value * b, (a.slack + unit() * std::fabs(a.value)) * std::fabs(b) + least()};
   }
 
-  [[nodiscard]] Real uniform(std::uint64_t i) const {
+  [[nodiscard]] double uniform(std::uint64_t i) const {
     const Words counter = {static_cast<std::uint32_t>(i / 4), 0,
                            static_cast<std::uint32_t>(o_.offset),
                            static_cast<std::uint32_t>(o_.offset >> 32)};
     return ((philox(counter, o_.seed)[i % 4] >> 9) + 0.5) * 0x1p-23;
   }
 
+  [[nodiscard]] std::array<double, 3> truth(double x, double parameter) const {
+    if (!wide_) return oracle::truth<double>(s_.activation, x, parameter);
+    mpfr::mpreal::set_default_prec(96);
+    const auto f = oracle::truth<mpfr::mpreal>(s_.activation, x, parameter);
+    return {f[0].toDouble(), f[1].toDouble(), f[2].toDouble()};
+  }
+
   // The activation and its derivative.
-  [[nodiscard]] std::pair<Bounded, Bounded> activate(Real x, std::int64_t i,
+  [[nodiscard]] std::pair<Bounded, Bounded> activate(double x, std::int64_t i,
                                                      std::int64_t col) const {
-    const Real fallback =
+    const double fallback =
         o_.has_parameter != 0 ? o_.parameter : parameter_of(s_.activation).fallback;
-    auto f = oracle::truth<Real>(s_.activation, static_cast<double>(x),
-                                 static_cast<double>(input(kSlope, col, fallback)));
+    auto f = truth(x, input(kSlope, col, fallback));
     if (o_.stochastic != 0) {
-      const Real m = uniform(i) < std::erfc(-x / std::sqrt(Real{2})) / 2 ? 1 : 0;
+      const double m = uniform(i) < std::erfc(-x / std::sqrt(2.0)) / 2 ? 1 : 0;
       f = {x * m, m, 0};
     }
     const bool bends =
-        std::fabs(x) <= oracle::bend_of(s_.activation, static_cast<double>(fallback));
-    const Real slope = f[std::max(o_.order, 1)];
+        std::fabs(x) <= oracle::bend_of(s_.activation, fallback);
+    const double slope = f[std::max(o_.order, 1)];
     return {{f[0], 4 * (unit() * std::fabs(f[0]) + least())},
             {slope, 8 * (unit() * std::fabs(slope) + least()) + (bends ? 2 * unit() : 0)}};
   }
 
   void compute(std::int64_t i, std::int64_t col) {
-    const Real limit = o_.limit != 0 ? o_.limit : INFINITY;
-    const Real x = add(input(kX, i, 0), input(kBias, col, 0));
-    const Real up = add(input(kUp, i, 1), input(kUpBias, col, 0));
-    const Real gate = std::min(x, limit);
-    const Real factor = add(std::clamp(up, -limit, limit), o_.up_offset);
-    const Real keep = uniform(i) < o_.dropout ? 0 : 1 / (1 - Real{o_.dropout});
+    const double limit = o_.limit != 0 ? o_.limit : INFINITY;
+    const double x = add(input(kX, i, 0), input(kBias, col, 0));
+    const double up = add(input(kUp, i, 1), input(kUpBias, col, 0));
+    const double gate = std::min(x, limit);
+    const double factor = add(std::clamp(up, -limit, limit), o_.up_offset);
+    const double keep = uniform(i) < o_.dropout ? 0 : 1 / (1 - o_.dropout);
     const auto onward = [&](Bounded a) { return times(times(a, keep), input(kGrad, i, 1)); };
     const auto [value, slope] = activate(gate, i, col);
     results[kY][i] = times(times(value, factor), keep);
     results[kXGrad][i] = x > limit ? Bounded{} : onward(times(slope, factor));
     results[kUpGrad][i] = std::fabs(up) > limit ? Bounded{} : onward(value);
     const Bounded terms[] = {results[kXGrad][i], results[kUpGrad][i],
-                             onward(times({std::min<Real>(gate, 0)}, factor))};
+                             onward(times({std::min<double>(gate, 0)}, factor))};
     for (int k = 0; k < kSumCount; ++k) {
       Bounded& sum = results[kBiasGrad + k][col];
       sum.value += terms[k].value;
@@ -123,7 +126,7 @@ class Reference {
 bool is_within(const Format& format, Code code, Bounded expected) {
   // Dividing by a scale rounds once more.
   if (format.scale != 1) expected.slack += 0x1p-23 * std::fabs(expected.value);
-  const Real got = decode(format, code);
+  const double got = decode(format, code);
   return decode(format, encode(format, expected.value - expected.slack)) <= got &&
          got <= decode(format, encode(format, expected.value + expected.slack));
 }
@@ -136,7 +139,7 @@ std::int64_t block_of(const Scenario& s, std::int64_t i) {
 
 // Each block's peak is to become the type's largest value.
 std::vector<Bounded> expected_scales(const Scenario& s, const std::vector<Bounded>& y) {
-  const Real largest = decode(s.operand[kY]->format, encode(s.operand[kY]->format, 1e30));
+  const double largest = decode(s.operand[kY]->format, encode(s.operand[kY]->format, 1e30));
   std::vector<Bounded> scales(s.count_of(kScales));
   for (std::size_t i = 0; i < y.size(); ++i) {
     Bounded& scale = scales[block_of(s, static_cast<std::int64_t>(i))];
@@ -159,9 +162,11 @@ TEST(Fused, FollowsTheFormula) {
         if (slot == kY && s.has(kScales)) {
           format.scale = static_cast<float>(decode({}, got[kScales][block_of(s, i)]));
         }
-        Bounded wanted = expected[slot][i];
+        const Bounded wanted = expected[slot][i];
         if (slot == kScales && wanted.value < 0x1p-126) {  // then any usable scale
-          wanted = {0.5L + 0x1p-127L, 0.5L - 0x1p-127L};
+          const double scale = decode(format, got[slot][i]);
+          ASSERT_TRUE(scale >= 0x1p-126 && scale <= 1) << scale;
+          continue;
         }
         ASSERT_TRUE(is_within(format, got[slot][i], wanted))
             << "slot " << slot << " at " << i << " is " << decode(format, got[slot][i]) << ", not "

@@ -8,7 +8,8 @@
 #include <thread>
 
 #include "cpu/backend.hpp"
-#include "cpu/processors.hpp"
+#include "cpu/thread_pool.hpp"
+#include "os/os.hpp"
 #include "cpu/scratch.hpp"
 #include "ffn_block.hpp"
 #include "linear_layer.hpp"
@@ -97,7 +98,7 @@ std::optional<std::int32_t> quota_with(
     std::filesystem::create_directories(std::filesystem::path(root + name).parent_path());
     std::ofstream(root + name) << text;
   }
-  const auto quota = cpu::cpu_quota(root.c_str());
+  const auto quota = os::cpu_quota(root.c_str());
   std::filesystem::remove_all(root);
   return quota;
 }
@@ -144,7 +145,7 @@ TEST(Affinity, IsTheProcessesEvenOnAPinnedThread) {
     CPU_SET(sched_getcpu(), &one);
     ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
     EXPECT_EQ(cpu::default_thread_count(), threads);
-    cpu::spread_this_thread();
+    os::spread_this_thread();
     EXPECT_EQ(own_processor_count(), processors);
   }).join();
 }

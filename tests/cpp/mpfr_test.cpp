@@ -1,7 +1,8 @@
-// What needs more digits than long double has: float64, and the rounding of narrow values.
+// What needs more digits than double has: float64, and the rounding of narrow values.
 #include <gtest/gtest.h>
 #include <mpreal.h>
 
+#include <bit>
 #include <cfloat>
 #include <cstdlib>
 
@@ -23,17 +24,18 @@ class Exact : public ::testing::TestWithParam<ogive_activation> {
   // The code nearest to the true value.
   static Code rounded(const Format& to, double x) {
     if (std::isnan(x)) return encode(to, x);
-    const long double y = oracle::truth<long double>(GetParam(), x, parameter())[0];
-    if (std::isinf(x)) return encode(to, static_cast<double>(y));
-    const Code below = encode(to, y * (1 - 0x1p-50L));
-    if (below == encode(to, y * (1 + 0x1p-50L))) return below;
+    const double y = oracle::truth<double>(GetParam(), x, parameter())[0];
+    if (std::isinf(x)) return encode(to, std::fabs(y) > 1e60 ? y * HUGE_VAL : y);
+    const Code below = encode(to, y * (1 - oracle::kDoubleTruthError));
+    if (below == encode(to, y * (1 + oracle::kDoubleTruthError))) return below;
     // A slope is a float64, and so is its product.
     if (GetParam() == OGIVE_LEAKY_RELU) return encode(to, x > 0 ? x : parameter() * x);
     mpreal::set_default_prec(1000);
-    const mpreal rest = oracle::truth<mpreal>(GetParam(), x, parameter())[0] - y;
-    // A rest too small for long double still says which side of a tie the value is on.
-    const long double size = std::max(std::fabs(rest.toLDouble()), std::fabs(y) * 0x1p-60L);
-    return encode(to, rest == 0 ? y : rest > 0 ? y + size : y - size);
+    const mpreal steps = oracle::truth<mpreal>(GetParam(), x, parameter())[0] / to.scale;
+    // Rounding to odd keeps the value on its side of the tie.
+    const double cut = steps.toDouble(MPFR_RNDZ);
+    const Code odd = std::bit_cast<Code>(cut) | static_cast<Code>(steps != cut);
+    return encode({to.dtype, to.zero_point}, std::bit_cast<double>(odd));
   }
 
   static void expect_rounded(const Format& from, const Format& to, std::size_t repeats = 1) {
@@ -42,9 +44,9 @@ class Exact : public ::testing::TestWithParam<ogive_activation> {
     while (repeats-- > 0) x.codes.insert(x.codes.end(), codes.begin(), codes.end());
     const Codes y = outcome_of(plain_scenario(GetParam(), kValue, x, to))[kY];
     for (const Code code : codes) {
-      const auto input = static_cast<double>(decode(from, code));
-      const long double expected = decode(to, rounded(to, input));
-      const long double got = decode(to, y[code]);
+      const auto input = decode(from, code);
+      const double expected = decode(to, rounded(to, input));
+      const double got = decode(to, y[code]);
       ASSERT_TRUE(got == expected || (std::isnan(got) && std::isnan(expected)))
           << name_of(from.dtype) << ' ' << input << " gives " << name_of(to.dtype) << ' ' << got
           << ", not " << expected;
@@ -104,15 +106,9 @@ TEST_P(Exact, Float64KeepsItsBounds) {
   mpreal::set_default_prec(96);
   std::array<double, 3> worst = {};
   for (std::size_t i = 0; i < count; ++i) {
-    // Further out, MPFR's own exponent overflows, and the limit holds to every digit.
-    const bool far = std::fabs(x[i]) > 1000;
-    const auto exact =
-        far ? std::array<mpreal, 3>() : oracle::truth<mpreal>(GetParam(), x[i], parameter());
+    const auto exact = oracle::truth<mpreal>(GetParam(), x[i], parameter());
     for (const Function f : {kValue, kFirst, kSecond}) {
-      const double error =
-          far ? oracle::error_of(f, x[i], y[f][i],
-                                 oracle::truth<long double>(GetParam(), x[i], parameter())[f])
-              : oracle::error_of(f, x[i], y[f][i], exact[f]);
+      const double error = oracle::error_of(f, x[i], y[f][i], exact[f]);
       ASSERT_LE(error, oracle::error_bound<double>(f)) << "order " << f << " at " << x[i];
       worst[f] = std::max(worst[f], error);
     }

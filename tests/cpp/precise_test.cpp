@@ -30,8 +30,8 @@ TEST_P(Precise, GivesTheNearestFloatOnEveryTarget) {
   const std::vector<float> y = values(call_of(GetParam()), x);
   const std::vector<float> usual = values(call_of(GetParam()), x, kValue);
   for (std::size_t i = 0; i < x.size(); ++i) {
-    const auto exact = truth<long double>(GetParam(), x[i], parameter_of(GetParam()).fallback)[0];
-    ASSERT_LE(error_of(kValue, x[i], y[i], exact), 0.5 + 0x1p-30) << x[i];
+    const auto exact = truth<double>(GetParam(), x[i], parameter_of(GetParam()).fallback)[0];
+    ASSERT_LE(error_of(kValue, x[i], y[i], exact), 0.5 + 0x1p24 * kDoubleTruthError) << x[i];
     ASSERT_TRUE(y[i] != 0 || std::signbit(y[i]) == std::signbit(usual[i])) << x[i];
   }
   for (const cpu::Backend& backend : cpu::available_backends()) {

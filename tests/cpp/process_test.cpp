@@ -1,7 +1,5 @@
 // Living in someone else's process: threads, forks and the floating-point state.
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <cfenv>
@@ -12,6 +10,10 @@
 #include "ogive/ffn.hpp"
 #include "support/placement.hpp"
 
+#ifndef _WIN32
+#include <sys/wait.h>
+#include <unistd.h>
+#endif
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
@@ -120,6 +122,7 @@ TEST(Callers, ShareTheWeightsOfABlock) {
   }
 }
 
+#ifndef _WIN32
 TEST(Pool, SurvivesAFork) {
   ASSERT_EQ(ogive_set_num_threads(3), OGIVE_OK);
   const Scenario s = large(1);
@@ -130,6 +133,7 @@ TEST(Pool, SurvivesAFork) {
   ASSERT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(status, 0);
 }
+#endif
 
 TEST(Executor, IsLeftAloneBySmallCalls) {
   int uses = 0;

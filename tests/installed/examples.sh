@@ -10,6 +10,7 @@ mv "$work/first" "$work/moved"
 "$CMAKE" --build "$work/build"
 test "$("$work/build/hello")" = "-0.158655 -7.61985e-23 1.9545"
 test "$("$work/build/swiglu")" = "1.46212 -0.537883 0 -2.85772"
+test "$("$work/build/int8_block")" = "0.84 -0.16"
 
 PKG_CONFIG_PATH=$(dirname "$(find "$work/moved" -name ogive.pc)")
 export PKG_CONFIG_PATH

@@ -26,19 +26,19 @@ class Small {
     }
   }
 
-  [[nodiscard]] long double decode(Code code) const {
+  [[nodiscard]] double decode(Code code) const {
     const Code size = code % sign_;
     const bool infinite = size == past() && dtype_ != OGIVE_FLOAT8_E4M3;
-    const long double magnitude = size < past() ? sizes_[size] : infinite ? INFINITY : NAN;
+    const double magnitude = size < past() ? sizes_[size] : infinite ? INFINITY : NAN;
     return code < sign_ ? magnitude : -magnitude;
   }
 
-  [[nodiscard]] Code encode(long double value) const {
+  [[nodiscard]] Code encode(double value) const {
     if (std::isnan(value)) return sign_ - 1;
-    const long double a = std::fabs(value);
+    const double a = std::fabs(value);
     Code size = std::lower_bound(sizes_.begin(), sizes_.end() - 1, a) - sizes_.begin();
     if (size > 0) {
-      const long double tie = (sizes_[size - 1] + sizes_[size]) / 2;
+      const double tie = (sizes_[size - 1] + sizes_[size]) / 2;
       if (a < tie || (a == tie && size % 2 == 1)) --size;
     }
     const bool saturates = dtype_ == OGIVE_FLOAT8_E4M3 || (is_scaled(dtype_) && !std::isinf(a));
@@ -62,20 +62,20 @@ const Small& small(ogive_dtype dtype) {
 
 }  // namespace
 
-long double decode(const Format& format, Code code) {
+double decode(const Format& format, Code code) {
   if (format.dtype == OGIVE_FLOAT64) return std::bit_cast<double>(code);
   if (format.dtype == OGIVE_FLOAT32) return std::bit_cast<float>(static_cast<std::uint32_t>(code));
   if (!is_integer(format.dtype)) return small(format.dtype).decode(code) * format.scale;
   const int q = static_cast<int>(code) - (format.dtype == OGIVE_INT8 && code > 127 ? 256 : 0);
-  return static_cast<long double>(q - format.zero_point) * format.scale;
+  return static_cast<double>(q - format.zero_point) * format.scale;
 }
 
-Code encode(const Format& format, long double value) {
-  if (format.dtype == OGIVE_FLOAT64) return std::bit_cast<Code>(static_cast<double>(value));
+Code encode(const Format& format, double value) {
+  if (format.dtype == OGIVE_FLOAT64) return std::bit_cast<Code>(value);
   if (format.dtype == OGIVE_FLOAT32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
   if (!is_integer(format.dtype)) return small(format.dtype).encode(value / format.scale);
-  const long double steps = std::isnan(value) ? 0 : std::nearbyint(value / format.scale);
-  const long double lowest = format.dtype == OGIVE_INT8 ? -128 : 0;
+  const double steps = std::isnan(value) ? 0 : std::nearbyint(value / format.scale);
+  const double lowest = format.dtype == OGIVE_INT8 ? -128 : 0;
   return static_cast<int>(std::clamp(steps + format.zero_point, lowest, lowest + 255)) & 255;
 }
 

@@ -18,10 +18,10 @@ struct Format {
 using Code = std::uint64_t;
 using Codes = std::vector<Code>;
 
-long double decode(const Format& format, Code code);
+double decode(const Format& format, Code code);
 
 // To nearest with ties to even. The 8-bit types saturate.
-Code encode(const Format& format, long double value);
+Code encode(const Format& format, double value);
 
 // One code for all NaNs, whose signs and payloads are no part of the contract.
 Code canonical(ogive_dtype dtype, Code code);

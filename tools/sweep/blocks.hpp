@@ -9,7 +9,7 @@ namespace ogive::oracle {
 
 inline constexpr int kBlock = 1 << 14;  // adjacent inputs, never across a binade
 
-// The long double oracle takes a microsecond, and a full sweep has four billion inputs. So across
+// The oracle is slow, and a full sweep has four billion inputs. So across
 // a block it is interpolated, wherever checks between the nodes find that good to 2^-14 ULP.
 template <int kNodes, int kOrders = 3>
 class Interpolant {
@@ -21,11 +21,11 @@ class Interpolant {
     const auto point = [&](double i) {
       return middle + reach * std::cos(std::numbers::pi * i / kNodes);
     };
-    std::array<long double, 3> differences[kNodes];
+    std::array<double, 3> differences[kNodes];
     for (int i = 0; i < kNodes; ++i) differences[i] = oracle(nodes_[i] = point(i + 0.5));
     for (int order = 0; order < kOrders; ++order) {
       for (int level = 0; level < kNodes; ++level) {
-        newton_[order][level] = static_cast<double>(differences[level][order]);
+        newton_[order][level] = differences[level][order];
         for (int i = kNodes - 1; i > level; --i) {
           differences[i][order] = (differences[i][order] - differences[i - 1][order]) /
                                   (nodes_[i] - nodes_[i - level - 1]);
@@ -33,10 +33,10 @@ class Interpolant {
       }
     }
     for (int i = 0; i <= kNodes; ++i) {
-      const std::array<long double, 3> exact = oracle(point(i));
+      const std::array<double, 3> exact = oracle(point(i));
       for (int order = 0; order < kOrders; ++order) {
         const double unit =
-            error_unit<float>(Function(order), point(i), static_cast<double>(exact[order]), bend);
+            error_unit<float>(Function(order), point(i), exact[order], bend);
         holds &= std::fabs(at(order, point(i)) - exact[order]) <= 0x1p-14 * unit;
       }
     }

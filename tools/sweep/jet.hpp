@@ -1,4 +1,4 @@
-// A number that carries its first two derivatives, over long double or an MPFR type.
+// A number that carries its first two derivatives, over double or an MPFR type.
 #pragma once
 
 #include <cmath>

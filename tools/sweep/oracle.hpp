@@ -11,10 +11,15 @@
 
 namespace ogive::oracle {
 
-// The value and both derivatives. An infinity is taken as a number beyond any double.
+// In double, `truth` is off by at most this share. The tails magnify the rounding of an argument by
+// a few hundred, as far out as any float32 result is left.
+inline constexpr double kDoubleTruthError = 0x1p-43;
+
+// The value and both derivatives. Real is double for results of 32 bits or fewer, and otherwise
+// MPFR's type. An infinity is taken as a number beyond any such result.
 template <class Real>
 std::array<Real, 3> truth(ogive_activation activation, double x, double parameter) {
-  const Real far = Real(1e200) * Real(1e200);
+  const Real far = std::is_same_v<Real, double> ? Real(1e90) : Real(1e200) * Real(1e200);
   const Jet<Real> at(std::isinf(x) ? (x > 0 ? far : -far) : Real(x), 1, 0);
 #define OGIVE_DEFINITION(number, NAME, name, Class) \
   scalar::Class<scalar::Floats>::definition<Jet<Real>>,

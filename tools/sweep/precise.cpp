@@ -71,7 +71,7 @@ class Checker {
   template <int kNodes>
   bool bracket() {
     const Interpolant<kNodes, 1> curve(
-        x_, 0, [&](double x) { return truth<long double>(activation_, x, parameter_); });
+        x_, 0, [&](double x) { return truth<double>(activation_, x, parameter_); });
     if (!curve.holds) return false;
     for (int i = 0; i < kBlock; ++i) {
       const double y = curve.at(0, x_[i]);

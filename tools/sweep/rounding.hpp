@@ -19,17 +19,17 @@ class Rounder {
   Rounder(ogive_activation activation, double parameter)
       : activation_(activation),
         parameter_(parameter),
-        at_zero_(truth<long double>(activation, 0, parameter)) {}
+        at_zero_(truth<double>(activation, 0, parameter)) {}
 
-  // Takes long double's word where that is far from a tie, and MPFR's elsewhere.
+  // Takes double's word where that is far from a tie, and MPFR's elsewhere.
   Verdict operator()(float x) const {
     if (std::isnan(x)) return {x};
     if (std::fabs(x) < kTinyInput && at_zero_[0] == 0 && at_zero_[1] == 0.5 && at_zero_[2] > 0) {
       // By Taylor's theorem the value is just above x / 2, which is a tie for millions of inputs.
       return {static_cast<float>(x / 2.0 + std::fabs(x) * 0x1p-40)};
     }
-    const long double y = truth<long double>(activation_, x, parameter_)[0];
-    constexpr long double kMargin = 8 * kWideError;
+    const double y = truth<double>(activation_, x, parameter_)[0];
+    constexpr double kMargin = 8 * kDoubleTruthError;
     if (static_cast<float>(y * (1 - kMargin)) == static_cast<float>(y * (1 + kMargin))) {
       return {static_cast<float>(y)};
     }
@@ -49,7 +49,7 @@ class Rounder {
 
   ogive_activation activation_;
   double parameter_;
-  std::array<long double, 3> at_zero_;
+  std::array<double, 3> at_zero_;
 };
 
 }  // namespace ogive::oracle

@@ -49,7 +49,7 @@ class Sweeper {
   template <int kNodes>
   bool interpolate() {
     const Interpolant<kNodes> curve(
-        x_, bend_, [&](double x) { return truth<long double>(activation_, x, parameter_); });
+        x_, bend_, [&](double x) { return truth<double>(activation_, x, parameter_); });
     for (int order = 0; curve.holds && order < 3; ++order) {
       std::transform(x_.begin(), x_.end(), truth_[order].begin(),
                      [=](float x) { return curve.at(order, x); });
@@ -59,9 +59,9 @@ class Sweeper {
 
   void consult_oracle() {
     for (std::size_t i = 0; i < x_.size(); ++i) {
-      std::array<long double, 3> exact = {NAN, NAN, NAN};
-      if (!std::isnan(x_[i])) exact = truth<long double>(activation_, x_[i], parameter_);
-      for (int order = 0; order < 3; ++order) truth_[order][i] = static_cast<double>(exact[order]);
+      std::array<double, 3> exact = {NAN, NAN, NAN};
+      if (!std::isnan(x_[i])) exact = truth<double>(activation_, x_[i], parameter_);
+      for (int order = 0; order < 3; ++order) truth_[order][i] = exact[order];
     }
   }
 

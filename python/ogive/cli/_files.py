@@ -87,6 +87,8 @@ def _read_safetensors(path: Path) -> Contents:
     import ml_dtypes  # noqa: F401 (it teaches NumPy the names of its types)
     import safetensors
 
+from ogive import _os
+
     # The library checks the header against the file. Its own reader would refuse fp8.
     try:
         with safetensors.safe_open(path, "numpy") as checked:
@@ -167,20 +169,12 @@ def write(contents: Contents, file: Path, file_format: str) -> None:
 @contextlib.contextmanager
 def unwinding_when_killed() -> Iterator[None]:
     """Turns the signals that would end the process at once into SystemExit."""
-    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    numbers = [n for n in _os.ENDING_SIGNALS if signal.getsignal(n) == signal.SIG_DFL]
     with contextlib.ExitStack() as stack:
         for number in numbers if threading.current_thread() is threading.main_thread() else ():
             signal.signal(number, lambda caught, frame: sys.exit(128 + caught))
             stack.callback(signal.signal, number, signal.SIG_DFL)
         yield
-
-
-def _copy_ownership(source: Path, draft: Path) -> None:
-    """Only root may give a file away, but others can still keep a group that they are in."""
-    status = source.stat()
-    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
-        with contextlib.suppress(OSError):
-            os.chown(draft, owner, group)
 
 
 @contextlib.contextmanager
@@ -203,10 +197,10 @@ def replacing(path: Path) -> Iterator[Path]:
         try:
             new_file.touch()  # to learn the mode that the user's new files get
             yield draft
-            with draft.open("rb") as written:
+            with draft.open("r+b") as written:
                 os.fsync(written.fileno())
             if target.exists():
-                _copy_ownership(target, draft)
+                _os.copy_ownership(target, draft)
             shutil.copymode(target if target.exists() else new_file, draft)
             draft.replace(target)
         except OSError as error:

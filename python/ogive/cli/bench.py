@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import ogive
-from ogive.cli.info import processor
+from ogive._os import processor_name
 
 
 @dataclass
@@ -121,7 +121,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.text is not None and not {"models", "int8-models"} & set(arguments.suites):
         raise ValueError("--text applies only to the models and int8-models suites")
     isa = ogive.isa()
-    print(f"Ogive {ogive.__version__} with {isa}, on {processor()}.")
+    print(f"Ogive {ogive.__version__} with {isa}, on {processor_name()}.")
     if os.environ.get("OGIVE_ISA") and isa in _PEER_CAPS:
         os.environ.update(zip(_PEER_SWITCHES, _PEER_CAPS[isa], strict=True))
         print(f"PyTorch is held to {isa} too. ONNX Runtime and NumPy are not.")

@@ -12,7 +12,7 @@ from ogive import _core
 from ogive.cli._report import Cell, print_table
 from ogive.cli._timing import Contender, race
 from ogive.cli._workload import Array, aligned_empty
-from ogive.cli.info import processor
+from ogive._os import processor_name
 
 _SAMPLE = Path(__file__).with_name("gpt2_sample.npy")  # made by tools/capture_samples.py
 _TIMED_VALUES = 2**17
@@ -63,7 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
         rows.append([name, *speed, *errors, f"{y[tail]:.6e}"])
 
     print(
-        f"Ogive {ogive.__version__} with {ogive.isa()}, on one thread of {processor()}.\n"
+        f"Ogive {ogive.__version__} with {ogive.isa()}, on one thread of {processor_name()}.\n"
         f"{sample.size:,} float32 pre-activations from GPT-2's 12 layers, from {sample.min():.2f} "
         f"to {sample.max():.2f}, repeated to 2^17 for timing."
     )

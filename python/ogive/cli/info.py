@@ -2,20 +2,12 @@
 
 import argparse
 import platform
-import re
 from pathlib import Path
 
 import numpy as np
 
 import ogive
-from ogive import _core
-
-
-def processor() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    text = cpuinfo.read_text() if cpuinfo.exists() else ""
-    name = re.search(r"^model name\s*: (.+)", text, re.MULTILINE)
-    return name[1] if name else platform.machine()
+from ogive import _core, _os
 
 
 def _cuda() -> str:
@@ -38,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     facts = {
         "Ogive": f"{ogive.__version__}, in {Path(ogive.__file__).parent}",
         "Python": f"{platform.python_version()}, with NumPy {np.__version__}",
-        "Processor": processor(),
+        "Processor": _os.processor_name(),
         "Instruction set": ogive.isa(),
         "Threads": ogive.get_num_threads(),
         "CUDA": _cuda(),

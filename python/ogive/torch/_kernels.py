@@ -1,13 +1,12 @@
 """The kernels on tensors that lie in memory, with no autograd and no dispatcher."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ogive import _core
+from ogive import _core, _os
 from ogive.torch import _device_check
 from ogive.torch._form import Form, Operands, halves
 from ogive.torch._private import FakeTensor, has_amx, is_eager
@@ -19,7 +18,7 @@ FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
 def _product_types() -> tuple[torch.dtype, ...]:
     isa = _core.isa()
-    if isa == "scalar" or sys.platform == "darwin":  # Accelerate has a matrix unit to itself
+    if isa == "scalar" or _os.HAS_PRIVATE_MATRIX_UNIT:
         return ()
     # AMX and Arm's 16-bit instructions multiply without widening, which the kernels do not.
     if isa == "neon" or has_amx():

@@ -1,51 +1,25 @@
-// Nothing here allocates, since any element-wise call may be the first to ask.
-#include "cpu/processors.hpp"
-
+// Processors on Linux: the affinity, and a container's quota. Nothing here allocates, since any
+// element-wise call may be the first to ask.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <charconv>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <span>
-#include <string_view>
 #include <thread>
 
 #include "core/job.hpp"
+#include "core/text.hpp"
+#include "os/os.hpp"
 
-namespace ogive::cpu {
+namespace ogive::os {
 namespace {
-
-// Removes from `text` all up to the first `separator`, and returns what was before it.
-std::string_view take_field(std::string_view& text, char separator) {
-  const std::string_view field = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(text.size(), field.size() + 1));
-  return field;
-}
-
-// The positive integer that is all of `text`, spaces aside.
-std::optional<std::int64_t> positive_integer(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \n")));
-  text = text.substr(0, text.find_last_not_of(" \n") + 1);
-  std::int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end() || value <= 0) return std::nullopt;
-  return value;
-}
 
 std::int32_t saturated(std::int64_t count) {
   return static_cast<std::int32_t>(lesser(count, INT32_MAX));
-}
-
-// OpenMP's variable may be a list, whose first entry is for the outermost level.
-std::optional<std::int64_t> count_in(const char* variable) {
-  const char* const value = std::getenv(variable);
-  std::string_view text = value != nullptr ? value : "";
-  return positive_integer(take_field(text, ','));
 }
 
 // The start of the file root + mount + group + name, or nothing.
@@ -87,7 +61,6 @@ bool lists_cpu(std::string_view controllers) {
   return false;
 }
 
-#ifdef __linux__
 template <class Signature>
 Signature* find_function(const char* name) {
   return reinterpret_cast<Signature*>(dlsym(RTLD_DEFAULT, name));
@@ -123,13 +96,10 @@ std::optional<cpu_set_t> process_affinity() {
   }
   return processors;
 }
-#endif
 
 std::int32_t processor_count() {
-#ifdef __linux__
   if (const auto processors = process_affinity()) return CPU_COUNT(&*processors);
-#endif
-  return saturated(std::max(1U, std::thread::hardware_concurrency()));
+  return saturated(std::thread::hardware_concurrency());
 }
 
 }  // namespace
@@ -153,19 +123,14 @@ std::optional<std::int32_t> cpu_quota(const char* root) {
   return tightest;
 }
 
-std::int32_t default_thread_count() {
-  for (const char* variable : {"OGIVE_NUM_THREADS", "OMP_NUM_THREADS"}) {
-    if (const auto count = count_in(variable)) return saturated(*count);
-  }
+std::int32_t usable_processors() {
   return std::min(processor_count(), cpu_quota().value_or(INT32_MAX));
 }
 
 void spread_this_thread() {
-#ifdef __linux__
   if (const auto processors = process_affinity()) {
     sched_setaffinity(0, sizeof *processors, &*processors);
   }
-#endif
 }
 
-}  // namespace ogive::cpu
+}  // namespace ogive::os
