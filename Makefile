@@ -1,14 +1,19 @@
-# The everyday commands; docs/contributing.md describes them. They write only to build/ and .venv/.
+# The everyday commands; docs/contributing.md describes them. They write only to build/, dist/ and .venv/.
 PYTHON ?= python3
+PYTHONS ?= 3.11 3.12 3.13 3.14
+WHEELS ?= dist
+PLATFORMS ?= static small cortex-m4f musl windows macos
 BIN := $(CURDIR)/.venv/bin
 WITH_TOOLS := PATH="$(BIN):$$PATH"
+PYTHON_VERSION = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')
 CONFIGURE := cmake -S . -G Ninja
 # ONNX Runtime's headers, once `make onnx` has fetched them.
 WITH_HEADERS := CMAKE_PREFIX_PATH="$(CURDIR)/build/onnxruntime$${CMAKE_PREFIX_PATH:+:$$CMAKE_PREFIX_PATH}"
 INSTALL := $(WITH_HEADERS) pip install --no-build-isolation -C build-dir=build/python
 
 .PHONY: demo test test-cpp test-python test-torch test-studies test-models test-packaging package \
-	onnx test-onnx cpp lint tidy bench sweep hard-cases hashes coefficients pictures gpu-check
+	test-platforms test-released test-recipe test-oldest-torch \
+	wheel onnx test-onnx cpp lint tidy bench sweep hard-cases hashes coefficients pictures gpu-check
 
 demo: package
 	@"$(BIN)/ogive" demo
@@ -22,11 +27,32 @@ test-cpp: cpp
 test-python: package .venv/with-test
 	"$(BIN)/pytest" tests/python
 
-test-torch test-studies test-models: test-%: package .venv/with-test .venv/with-test-torch
+test-torch test-studies test-models test-recipe: test-%: package .venv/with-test .venv/with-test-torch
 	$(WITH_TOOLS) pytest tests/$*
 
-test-packaging: .venv/with-test
+# It borrows the package and everything else but PyTorch from .venv.
+test-oldest-torch: package .venv/with-test .venv/with-test-torch build/oldest-torch
+	"$(BIN)/python" -c 'import site; print(*site.getsitepackages())' \
+	  > build/oldest-torch/lib/python$(PYTHON_VERSION)/site-packages/borrowed.pth
+	build/oldest-torch/bin/python -m pytest tests/torch
+
+build/oldest-torch: | .venv/pyvenv.cfg
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$@" --override-channels --channel conda-forge \
+	  python=$(PYTHON_VERSION) pytorch-cpu=2.10
+
+# The wheel is installed for the Python that runs the tests.
+test-packaging: .venv/with-test .venv/with-test-torch
+	$(MAKE) wheel WHEELS=build/wheel/tested PYTHONS=$(PYTHON_VERSION)
 	"$(BIN)/pytest" tests/packaging
+
+test-platforms: .venv/with-platforms
+	for platform in $(PLATFORMS); do $(WITH_TOOLS) bash tests/platforms/check.sh $$platform || exit; done
+
+test-released: cpp package .venv/with-test .venv/with-test-torch
+	$(WITH_TOOLS) bash tests/released/check.sh
+
+wheel: .venv/with-wheel build/onnxruntime/include
+	$(WITH_TOOLS) $(WITH_HEADERS) bash tools/wheel.sh $(WHEELS) $(PYTHONS)
 
 # The operators run again in the oldest runtime that is supported.
 test-onnx: onnx .venv/with-test .venv/with-test-torch build/onnxruntime-1.23.2

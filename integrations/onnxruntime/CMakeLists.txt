@@ -1,4 +1,7 @@
 # The operator library for ONNX Runtime. It needs the runtime's C header, and does not link to it.
+if(NOT OGIVE_LINEAR OR NOT OGIVE_THREAD_POOL)
+  return()
+endif()
 find_path(onnxruntime_headers onnxruntime_c_api.h NO_CACHE
   PATH_SUFFIXES onnxruntime onnxruntime/core/session)
 if(NOT onnxruntime_headers)
@@ -18,11 +21,13 @@ add_library(ogive_onnx MODULE library.cpp operators.cpp runtime.cpp)
 target_include_directories(ogive_onnx SYSTEM PRIVATE ${onnxruntime_headers})
 target_compile_definitions(ogive_onnx PRIVATE OGIVE_ORT_API_VERSION=${api_version})
 target_link_libraries(ogive_onnx PRIVATE ogive_static)
-if(NOT APPLE)
+if(UNIX AND NOT APPLE)
   # The runtime closes the library with its last session, and the registrations must outlive that.
   target_link_options(ogive_onnx PRIVATE LINKER:-z,nodelete
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()
+
+set_target_properties(ogive_onnx PROPERTIES PREFIX lib)
 
 if(SKBUILD)
   add_dependencies(_core ogive_onnx)

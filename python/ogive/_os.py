@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-ONNX_LIBRARY = "ogive_onnx.dll" if sys.platform == "win32" else "libogive_onnx.so"
+ONNX_LIBRARY = "libogive_onnx.dll" if sys.platform == "win32" else "libogive_onnx.so"
 
 # PyTorch's matrix products run there on a unit that only Apple's Accelerate can use.
 HAS_PRIVATE_MATRIX_UNIT = sys.platform == "darwin"

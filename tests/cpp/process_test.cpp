@@ -122,6 +122,35 @@ TEST(Callers, ShareTheWeightsOfABlock) {
   }
 }
 
+TEST(Callers, QuantiseAndShareInt8Weights) {
+  constexpr std::int64_t kWidth = 400;
+  std::vector<float> numbers(kWidth * kWidth);
+  for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = std::sin(static_cast<float>(i)) / 8;
+  const ogive_view matrix = view(numbers, kWidth, kWidth);
+  const std::vector<std::byte> stored = quantize_weight(matrix);
+  ASSERT_EQ(ogive_set_num_threads(3), OGIVE_OK);
+  const auto run = [&](std::int64_t tokens, const ogive_executor* executor) {
+    EXPECT_TRUE(quantize_weight(matrix, executor) == stored);
+    const QuantizedWeight weight(stored);
+    Options block;
+    LinearOptions layer;
+    block.executor = layer.executor = executor;
+    std::vector<float> y(numbers.begin(), numbers.begin() + tokens * kWidth);
+    const ogive_view rows = view(y, tokens, kWidth);
+    ffn(OGIVE_SILU, rows, QuantizedFfnWeights{.gate = weight, .up = weight, .down = weight}, rows,
+        block);
+    linear(OGIVE_GELU, rows, {.quantized = weight}, rows, layer);
+    return y;
+  };
+  for (const std::int64_t tokens : {1, 16, 200}) {
+    const std::vector<float> alone = run(tokens, nullptr);
+    std::jthread callers[3];
+    for (std::jthread& caller : callers) {
+      caller = std::jthread([&] { EXPECT_TRUE(run(tokens, ogive_thread_pool()) == alone); });
+    }
+  }
+}
+
 #ifndef _WIN32
 TEST(Pool, SurvivesAFork) {
   ASSERT_EQ(ogive_set_num_threads(3), OGIVE_OK);

@@ -16,4 +16,16 @@ PKG_CONFIG_PATH=$(dirname "$(find "$work/moved" -name ogive.pc)")
 export PKG_CONFIG_PATH
 "$CC" -std=c99 -pedantic -Wall -Wextra -Werror "$examples/swiglu.c" -o "$work/swiglu" \
   $(pkg-config --cflags --libs ogive) -Wl,-rpath,"$PKG_CONFIG_PATH/.."
+# The headers are standard C99 and C++20.
+for header in $(find "$work/moved" -name '*.h'); do
+  printf '#include "%s"\nint declared;\n' "$header" |
+    "$CC" -std=c99 -pedantic-errors -Wall -Wextra -Werror -fsyntax-only $(pkg-config --cflags ogive) -x c -
+done
+for header in $(find "$work/moved" -name '*.hpp'); do
+  printf '#include "%s"\n' "$header" |
+    "$CXX" -std=c++20 -pedantic-errors -Wall -Wextra -Werror -fsyntax-only $(pkg-config --cflags ogive) -x c++ -
+done
+# -pedantic passes reserved names, which only the export mark may use.
+test "$(grep -rhE '__(attribute|builtin|declspec|restrict|extension)' "$work/moved" --include '*.h*' |
+  grep -vc '^#define OGIVE_API ')" = 0
 test "$("$work/swiglu")" = "$("$work/build/swiglu")"

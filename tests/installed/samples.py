@@ -51,8 +51,6 @@ PROGRAMS = {
     "docs/contributing.md": [
         """@ using R = ogive::scalar::Relu6<ogive::scalar::Floats>;
         int main() { assert(R::value(7).v == 6 && R::first(7).v == 0 && R::first(1).v == 1); }""",
-        """#define X(number, NAME, name, Class) number
-        int main(void) { assert(OGIVE_ACTIVATION_COUNT == @); }""",
     ],
 }
 

@@ -1,12 +1,14 @@
-"""Each way to install, in a new environment that has a compiler but no CMake, make or PyTorch.
+"""Each way to install, in a new environment that has no CMake, make or PyTorch.
 
 pip fetches the build tools and dependencies. The tests share a new ccache, so that only the first
-spends minutes on the kernels.
+spends minutes on the kernels. `make test-packaging` builds the wheel beforehand.
 """
 
 import os
+import re
 import shutil
 import subprocess
+import sysconfig
 import venv
 import zipfile
 from pathlib import Path
@@ -14,7 +16,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PROGRAMS = ["gcc", "g++", "as", "ld", "ar", "ranlib", "strip", "uname", "git", "ccache"]
+WHEELS = ROOT / "build/wheel/tested"
+BUILD_TOOLS = ["gcc", "g++", "as", "ld", "ar", "ranlib", "strip", "uname", "git", "ccache"]
 
 USE = """
 import importlib.util, pathlib, subprocess, sys
@@ -34,11 +37,11 @@ assert np.array_equal(safetensors.numpy.load_file("out.safetensors")["in"], ogiv
 
 
 class Environment:
-    def __init__(self, folder, cache):
+    def __init__(self, folder, cache, tools):
         self.folder = folder
         venv.create(folder / "venv", with_pip=True, symlinks=True)
         programs = folder / "venv/bin"
-        for program in PROGRAMS:
+        for program in tools:
             found = shutil.which(program)
             assert found, f"these tests need {program}"
             (programs / program).symlink_to(found)
@@ -70,7 +73,7 @@ class Environment:
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
     cache = tmp_path_factory.mktemp("ccache")
-    return lambda: Environment(tmp_path_factory.mktemp("environment"), cache)
+    return lambda tools=BUILD_TOOLS: Environment(tmp_path_factory.mktemp("environment"), cache, tools)
 
 
 @pytest.fixture(scope="module")
@@ -97,11 +100,35 @@ def test_from_git(clean, source):
     clean().install_and_use(f"git+{source.as_uri()}")
 
 
-def test_from_a_wheel_built_from_the_source_archive(clean, source):
-    builder = clean()
-    builder.run("pip", "install", "build")
-    builder.run("python", "-m", "build", "--outdir", "dist", source)
-    (wheel,) = builder.folder.glob("dist/*.whl")
+@pytest.fixture(scope="module")
+def wheel():
+    version = sysconfig.get_config_var("py_version_nodot")
+    (found,) = WHEELS.glob(f"ogive-*-cp{version}-manylinux_2_28_*.whl")
+    return found
+
+
+def test_a_wheel_holds_the_package_alone(wheel):
     with zipfile.ZipFile(wheel) as archive:
         assert all(name.startswith(("ogive/", "ogive-")) for name in archive.namelist())
-    clean().install_and_use(wheel)
+
+
+def test_from_a_wheel_with_no_compiler(clean, wheel):
+    user = clean(tools=[])
+    user.install_and_use(wheel)
+
+    # PyTorch and the runtime are borrowed from this environment, to save gigabytes of downloads.
+    (packages,) = user.folder.glob("venv/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    download = "hf_hub_download('Xenova/all-MiniLM-L6-v2', 'onnx/model.onnx')"
+    user.run(
+        "python",
+        "-c",
+        f"import shutil; from huggingface_hub import *; shutil.copy({download}, 'model.onnx')",
+    )
+    (conversion,) = re.findall(r"^ogive convert [^#\n]*", readme, re.MULTILINE)
+    user.run(*conversion.split())
+    samples = re.findall(r"^```python\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)
+    assert samples
+    ours = "import sys, ogive; assert ogive.__file__.startswith(sys.prefix)"
+    user.run("python", "-c", "\n".join([*samples, ours]))

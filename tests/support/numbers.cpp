@@ -73,6 +73,8 @@ double decode(const Format& format, Code code) {
 Code encode(const Format& format, double value) {
   if (format.dtype == OGIVE_FLOAT64) return std::bit_cast<Code>(value);
   if (format.dtype == OGIVE_FLOAT32) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  // A finite value must stay finite when it is divided by the scale.
+  if (std::isfinite(value)) value = std::clamp(value, -1e200, 1e200);
   if (!is_integer(format.dtype)) return small(format.dtype).encode(value / format.scale);
   const double steps = std::isnan(value) ? 0 : std::nearbyint(value / format.scale);
   const double lowest = format.dtype == OGIVE_INT8 ? -128 : 0;

@@ -5,7 +5,7 @@ import io
 import pytest
 import torch
 from torch import nn
-from torch_forms import CASES, FUSED, assert_close, assert_same, each, value_and_gradients
+from torch_forms import CASES, FUSED, PLAIN, FUSED, assert_close, assert_same, each, value_and_gradients
 
 import ogive.torch as ot
 from ogive.torch._form import Form
@@ -146,13 +146,21 @@ def _in_onnx_runtime(module, example, inputs, **options):
     return model, [torch.from_numpy(y) for y in session.run(None, feed)]
 
 
-def test_onnx_keeps_every_form():
-    inputs = {name: case.inputs(torch.float32, requires_grad=False) for name, case in CASES.items()}
+@each(PLAIN)
+def test_onnx_keeps_each_activation(case):
+    inputs = case.inputs(torch.float32, requires_grad=False)
+    _, (found,) = _in_onnx_runtime(Calls(case.ours), inputs, inputs)
+    assert_close(found, case.ours(*inputs), 2e-6)
+
+
+def test_onnx_keeps_every_fused_form():
+    cases = {"gelu": PLAIN["gelu"], **FUSED}
+    inputs = {name: case.inputs(torch.float32, requires_grad=False) for name, case in cases.items()}
     flat = tuple(tensor for tensors in inputs.values() for tensor in tensors)
 
     def everything(*tensors):
         given = iter(tensors)
-        return [case.ours(*[next(given) for _ in case.shapes]) for case in CASES.values()]
+        return [case.ours(*[next(given) for _ in case.shapes]) for case in cases.values()]
 
     model, found = _in_onnx_runtime(Calls(everything), flat, flat)
     assert_close(found, everything(*flat), 2e-6)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import pytest
@@ -45,7 +46,10 @@ def _gpt_oss(x, bias):
 
 
 ROWS, ROW = (3, 4), (4,)
-PLAIN = {name: Case(getattr(ot, name), formula, (ROWS,)) for name, formula in TEXTBOOK.items()}
+PLAIN = {
+    name: Case(getattr(ot, name, partial(ot.forward, name)), formula, (ROWS,))
+    for name, formula in TEXTBOOK.items()
+}
 FUSED = {
     "beta": Case(lambda x: ot.swish(x, 2.5), lambda x: x * torch.sigmoid(2.5 * x), (ROWS,)),
     "alpha": Case(lambda x: ot.elu(x, 0.5), lambda x: F.elu(x, 0.5), (ROWS,)),
