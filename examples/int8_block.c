@@ -28,7 +28,8 @@ int main(void) {
   for (int i = 0; i < kWidth; ++i) up[i][i] = down[i][i] = 1;
 
   ogive_ffn_weights weights = OGIVE_FFN_WEIGHTS_INIT;
-  void* stored_up = quantize(ogive_dense(up, OGIVE_FLOAT32, kWidth, kHidden), &weights.quantized_up);
+  void* stored_up =
+      quantize(ogive_dense(up, OGIVE_FLOAT32, kWidth, kHidden), &weights.quantized_up);
   void* stored_down =
       quantize(ogive_dense(down, OGIVE_FLOAT32, kHidden, kWidth), &weights.quantized_down);
 

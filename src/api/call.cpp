@@ -33,7 +33,8 @@ ogive_status run_on_cpu(const Call& call, const Job& job) {
   const cpu::Backend* backend = call.backend;
   OGIVE_TRY(check_cpu(call.options, backend));
   if (job.formula.uses_float64() && !has_exact_fma()) {
-    return fail(OGIVE_UNSUPPORTED, "this call computes in float64, but the C library's fma is inexact");
+    return fail(OGIVE_UNSUPPORTED,
+                "this call computes in float64, but the C library's fma is inexact");
   }
   if (job.writes_anything()) cpu::run(*backend, job, call.options.executor);
   return OGIVE_OK;

@@ -3,9 +3,9 @@
 #include <string_view>
 
 #include "activations/all.hpp"
-#include "core/build.hpp"
 #include "api/arguments.hpp"
 #include "api/error.hpp"
+#include "core/build.hpp"
 
 #define OGIVE_LISTED(number, NAME, name, Class) ", " #name
 

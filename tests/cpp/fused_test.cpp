@@ -54,9 +54,7 @@ class Reference {
   [[nodiscard]] int size(int slot) const { return size_of(s_.operand[slot]->format.dtype); }
   [[nodiscard]] double unit() const { return wide_ ? 0x1p-52 : 0x1p-23; }
   [[nodiscard]] double least() const { return wide_ ? 0x1p-1074 : 0x1p-149; }
-  [[nodiscard]] double round(double x) const {
-    return wide_ || exact_ ? x : static_cast<float>(x);
-  }
+  [[nodiscard]] double round(double x) const { return wide_ || exact_ ? x : static_cast<float>(x); }
   [[nodiscard]] double input(int slot, std::int64_t i, double absent) const {
     if (!s_.has(slot)) return absent;
     return round(decode(s_.operand[slot]->format, s_.operand[slot]->codes[i]));
@@ -90,8 +88,7 @@ class Reference {
       const double m = uniform(i) < std::erfc(-x / std::sqrt(2.0)) / 2 ? 1 : 0;
       f = {x * m, m, 0};
     }
-    const bool bends =
-        std::fabs(x) <= oracle::bend_of(s_.activation, fallback);
+    const bool bends = std::fabs(x) <= oracle::bend_of(s_.activation, fallback);
     const double slope = f[std::max(o_.order, 1)];
     return {{f[0], 4 * (unit() * std::fabs(f[0]) + least())},
             {slope, 8 * (unit() * std::fabs(slope) + least()) + (bends ? 2 * unit() : 0)}};

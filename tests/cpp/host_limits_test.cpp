@@ -8,11 +8,11 @@
 #include <thread>
 
 #include "cpu/backend.hpp"
-#include "cpu/thread_pool.hpp"
-#include "os/os.hpp"
 #include "cpu/scratch.hpp"
+#include "cpu/thread_pool.hpp"
 #include "ffn_block.hpp"
 #include "linear_layer.hpp"
+#include "os/os.hpp"
 #include "support/placement.hpp"
 
 namespace ogive::testing {

@@ -73,7 +73,9 @@ class Environment:
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
     cache = tmp_path_factory.mktemp("ccache")
-    return lambda tools=BUILD_TOOLS: Environment(tmp_path_factory.mktemp("environment"), cache, tools)
+    return lambda tools=BUILD_TOOLS: Environment(
+        tmp_path_factory.mktemp("environment"), cache, tools
+    )
 
 
 @pytest.fixture(scope="module")

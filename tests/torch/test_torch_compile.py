@@ -5,7 +5,7 @@ import io
 import pytest
 import torch
 from torch import nn
-from torch_forms import CASES, FUSED, PLAIN, FUSED, assert_close, assert_same, each, value_and_gradients
+from torch_forms import CASES, FUSED, PLAIN, assert_close, assert_same, each, value_and_gradients
 
 import ogive.torch as ot
 from ogive.torch._form import Form

@@ -35,8 +35,7 @@ class Interpolant {
     for (int i = 0; i <= kNodes; ++i) {
       const std::array<double, 3> exact = oracle(point(i));
       for (int order = 0; order < kOrders; ++order) {
-        const double unit =
-            error_unit<float>(Function(order), point(i), exact[order], bend);
+        const double unit = error_unit<float>(Function(order), point(i), exact[order], bend);
         holds &= std::fabs(at(order, point(i)) - exact[order]) <= 0x1p-14 * unit;
       }
     }

@@ -18,6 +18,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive import _os
+
 NPY, SAFETENSORS = ".npy", ".safetensors"
 
 _SAFETENSORS_TYPES = {
@@ -86,8 +88,6 @@ def _read_npy(path: Path) -> Contents:
 def _read_safetensors(path: Path) -> Contents:
     import ml_dtypes  # noqa: F401 (it teaches NumPy the names of its types)
     import safetensors
-
-from ogive import _os
 
     # The library checks the header against the file. Its own reader would refuse fp8.
     try:

@@ -9,10 +9,10 @@ import numpy as np
 
 import ogive
 from ogive import _core
+from ogive._os import processor_name
 from ogive.cli._report import Cell, print_table
 from ogive.cli._timing import Contender, race
 from ogive.cli._workload import Array, aligned_empty
-from ogive._os import processor_name
 
 _SAMPLE = Path(__file__).with_name("gpt2_sample.npy")  # made by tools/capture_samples.py
 _TIMED_VALUES = 2**17

@@ -90,7 +90,7 @@ def _gated(node: Any, hidden: Tensor) -> Recipe | None:
         with contextlib.suppress(RuntimeError):  # it has hooks already
             give = _watched(saved(node, gate), activation)
             _private.replace_saved(node, gate, functools.partial(_unpack(), give))
-        return lambda: activation() * up()  # noqa: B023
+        return lambda: activation() * up()
     return None
 
 
