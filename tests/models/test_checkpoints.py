@@ -141,10 +141,3 @@ def test_the_benchmark_times_a_row(capsys, row):
     assert main(["bench", "models", "--only", row, "--seconds", "0"]) == 0
     (cells,) = _rows(capsys, row)
     assert [float(cell) > 0 for cell in cells] == [True] * (3 if "gelu_new" in row else 4)
-
-
-def test_the_samples_in_the_readme(capsys):
-    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
-    for sample in re.findall(r"^```python\n(.*?)^```", readme, re.MULTILINE | re.DOTALL):
-        exec(sample, {})
-    assert "Feed-forward blocks fused: 12" in capsys.readouterr().out

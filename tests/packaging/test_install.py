@@ -133,4 +133,5 @@ def test_from_a_wheel_with_no_compiler(clean, wheel):
     samples = re.findall(r"^```python\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)
     assert samples
     ours = "import sys, ogive; assert ogive.__file__.startswith(sys.prefix)"
-    user.run("python", "-c", "\n".join([*samples, ours]))
+    printed = user.run("python", "-c", "\n".join([*samples, ours]))
+    assert "Feed-forward blocks fused: 12" in printed
