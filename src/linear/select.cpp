@@ -25,12 +25,19 @@ std::span<const ListedKernel> available_kernels() {
 }
 
 const Kernel& select(const Processor& processor, const Request& request) {
-  if (processor.forced != nullptr && processor.forced->takes(request)) return *processor.forced;
+  const Kernel* const forced = processor.forced;
+  if (forced != nullptr && forced->takes(request)) return *forced;
+  // A block's matrices may differ in layout, and must share a Packing even if one's is forced.
+  Request transposed = request;
+  transposed.column_major = !request.column_major;
+  const bool must_match = forced != nullptr && forced->takes(transposed);
   const std::span<const ListedKernel> rows = available_kernels();
   // Every target has kernels that need nothing more, and that between them take every request.
   return *std::find_if(rows.begin(), rows.end(), [&](const ListedKernel& row) {
-            return row.target == processor.backend->target && row.kernel->takes(request) &&
-                   (row.kernel->faster == nullptr || row.kernel->faster());
+            const Kernel& kernel = *row.kernel;
+            if (row.target != processor.backend->target || !kernel.takes(request)) return false;
+            if (must_match) return kernel.packing == forced->packing;
+            return kernel.faster == nullptr || kernel.faster();
           })->kernel;
 }
 
