@@ -203,7 +203,7 @@ def run(arguments: argparse.Namespace) -> None:
         if limit is not None and not limit >= 0:
             raise ValueError(f"{option} must be zero or more, not {limit:g}")
     if arguments.max_ulp is None and arguments.max_abs is None and not arguments.plot:
-        _refuse(arguments, "range", "applies only with --max-ulp, --max-abs or --plot")
+        _refuse(arguments, "range", "applies only with --max-ulp or --plot, or with --max-abs")
     ends = _options.interval(arguments.range or (-math.inf, math.inf))
     if arguments.plot:
         _figure.picture_format(arguments.plot)

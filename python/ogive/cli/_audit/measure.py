@@ -26,7 +26,7 @@ class Errors:
     due: Floats  # correctly rounded
     absolute: Floats
     ulp: Floats
-    exact: bool  # whether `due` is right however near a tie the true value lies
+    misrounded: Array | None  # None unless `due` is right however near a tie the true value lies
 
 
 def _errors(x: Floats, got: Floats, function: Function, order: Literal[0, 1], dtype: str) -> Errors:
@@ -42,10 +42,11 @@ def _errors(x: Floats, got: Floats, function: Function, order: Literal[0, 1], dt
     absolute = np.where(same_numbers(got, due) & ~np.isfinite(due), 0, np.abs(got - true))
     ulp = absolute / unit
     absolute, ulp = (np.nan_to_num(a, nan=math.inf, posinf=math.inf) for a in (absolute, ulp))
-    if precise is not None:  # float64 cannot tell which neighbour of a near tie is the nearer
-        right = (got == due) | same_numbers(got, due)
-        ulp = np.where(right, np.minimum(ulp, 0.5), np.maximum(ulp, np.nextafter(0.5, 1)))
-    return Errors(x, got, due, absolute, ulp, precise is not None)
+    misrounded = None if precise is None else (got != due) & ~same_numbers(got, due)
+    if misrounded is not None and dtype == "float32":
+        # float64 cannot tell which neighbour of a near tie is the nearer.
+        ulp = np.where(misrounded, np.maximum(ulp, np.nextafter(0.5, 1)), np.minimum(ulp, 0.5))
+    return Errors(x, got, due, absolute, ulp, misrounded)
 
 
 def _worst(errors: Errors, chosen: Array) -> Report:
@@ -57,7 +58,7 @@ def _worst(errors: Errors, chosen: Array) -> Report:
         "max_abs": float(absolute.max()),
         "max_abs_at": float(x[absolute.argmax()]),
         "not_finite": int((~np.isfinite(errors.got) & np.isfinite(errors.due))[chosen].sum()),
-        "misrounded": int((ulp > 0.5).sum()) if errors.exact else None,
+        "misrounded": None if errors.misrounded is None else int(errors.misrounded[chosen].sum()),
     }
 
 
@@ -71,7 +72,7 @@ def _special(errors: Errors, dtype: str) -> list[Report]:
         got, due = float(errors.got[at]), float(errors.due[at])
         if got == due == 0 and math.copysign(1, got) != math.copysign(1, due):
             verdict = "sign of zero"
-        elif due != 0 and got == 0:
+        elif due != 0 and got == 0 and not math.isclose(errors.ulp[at], 0.5):
             verdict = "zero"
         else:
             verdict = "right" if errors.ulp[at] <= 8 else "wrong"
