@@ -21,18 +21,20 @@ CHARTED = (
 
 
 def draw_speed() -> None:
-    """From the first table of the performance page, so that the two cannot differ."""
-    page = (DOCS / "performance.md").read_text(encoding="utf-8")
-    cells = [
-        re.findall(rf"^\| {name} \| ([\d.]+) \| ([\d.]+) \|", page, re.M)[0] for name in CHARTED
-    ]
-    ratios = [float(theirs) / float(ours) for ours, theirs in cells]
-    with drawing(IMAGES / "speed.png", 1, inches=(6.4, 2.8)) as (axes,):
-        axes.bar_label(axes.barh(CHARTED, ratios, 0.65), fmt="%.1f", padding=3)
+    """From the performance page's table, so that the two cannot differ."""
+    page = (DOCS / "performance.md").read_text(encoding="utf-8").partition("## In cache")[2]
+    rows = [re.findall(rf"^\| {name} \|(.+)\|$", page, re.M)[0].split("|") for name in CHARTED]
+    with drawing(IMAGES / "speed.png", 1, inches=(6.4, 3.6)) as (axes,):
+        for label, column, shift in (("AVX2", 2, -0.2), ("AVX-512", 5, 0.2)):
+            places = [place + shift for place in range(len(rows))]
+            bars = axes.barh(places, [float(row[column]) for row in rows], 0.38, label=label)
+            axes.bar_label(bars, fmt="%.1f", padding=3)
+        axes.set_yticks(range(len(rows)), CHARTED)
         axes.axvline(1, color="0.25", linewidth=1, linestyle="--")
-        axes.set(xlabel="Times PyTorch's speed (one core, AVX-512, in cache)")
+        axes.set(xlabel="Times PyTorch's speed (one core of a Skylake Xeon, in cache)")
         axes.invert_yaxis()
         axes.grid(axis="y", visible=False)
+        axes.legend()
 
 
 if __name__ == "__main__":

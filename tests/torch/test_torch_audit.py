@@ -8,6 +8,7 @@ import pytest
 from torch import nn
 
 import ogive.torch as ot
+from ogive.torch._patching.activations import form_of
 from ogive.cli import main
 
 transformers = pytest.importorskip("transformers")
@@ -60,8 +61,8 @@ def test_which_models_use_which(activation):
     names = re.findall(r"`(\w+)`", names)
     for name in names:
         holder = nn.Sequential(transformers.activations.ACT2FN[name])
-        ot.patch(holder)
-        assert holder[0]._form.activation == activation
+        assert list(ot.patch(holder).swapped) == ["0"]
+        assert form_of(holder[0]).activation == activation
     for model in models.split(", "):
         kind = model.lower().replace("-", "_" if model == "GPT-NeoX" else "")
         config = transformers.AutoConfig.for_model(kind).get_text_config().to_dict()

@@ -37,7 +37,7 @@ def _samples():
         "plain": ("forward", (x, *none, *Form("gelu"))),
         "packed": ("forward", (last, None, _tensor(6), *none[:3], *packed)),
         "dropout": ("forward", (x, _tensor(3, 4), *none[:3], seed, *Form("mish", dropout=0.5))),
-        "backward": ("backward", (*gradient, *Form("gelu"), True)),
+        "backward": ("backward", (*gradient, *Form("gelu")[:-2], True)),
         "derivative": ("derivative", (x, None, "swish", 2.0, 1)),
         "training": ("feed_forward", (x, *weights, None, *Form("silu"))),
         "inference": ("feed_forward", (*fixed, None, *Form("silu"))),

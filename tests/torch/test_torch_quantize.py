@@ -184,7 +184,8 @@ def test_pytorchs_transformer(skip):
     x, padding = torch.randn(2, 5, 64), torch.arange(5) >= torch.tensor([[5], [3]])
     truth = model(x, src_key_padding_mask=padding)
     report = ot.quantize(model, skip=skip)
-    assert list(report.linear_left) == [f"layers.{i}.self_attn.out_proj" for i in (0, 1)]
+    too_small = {f"{layer}.linear{i}" for layer in skip for i in (1, 2)}
+    assert set(report.linear_left) == {f"layers.{i}.self_attn.out_proj" for i in (0, 1)} | too_small
     assert_near(model(x, src_key_padding_mask=padding)[~padding], truth[~padding])
 
 

@@ -52,9 +52,8 @@ def test_a_file_fills_a_model_on_the_meta_device(tmp_path, skip):
     report = ot.load_quantized(model, path)
     path.write_bytes(b"")
     assert torch.equal(model(IDS), saved(IDS))
-    assert (
-        (report.linear["head"] != "int8") == (model.head.weight is model.table.weight) == bool(skip)
-    )
+    is_float = report.linear.get("head") != "int8"
+    assert is_float == (model.head.weight is model.table.weight) == bool(skip)
     assert report.bytes_before == sum(t.nbytes for t in (*Model().parameters(), model.offset))
 
 

@@ -12,6 +12,7 @@ from torch_forms import TEXTBOOK, assert_close, events, held_values
 from torch_twins import HIDDEN, MODES, TOKENS, WIDTH, assert_twins_agree, step
 
 import ogive.torch as ot
+from ogive.torch import _kernels
 
 
 class Block(nn.Module):
@@ -329,6 +330,17 @@ def test_the_profiler_sees_our_kernels(patched):
     assert (inferred["ogive::matmul"], inferred["ogive::activation"]) == (2, 1)
     assert trained["ogive::activation_backward"] == 1
     assert not [name for name in (*inferred, *trained) if "gelu" in name]
+
+
+@pytest.mark.parametrize(
+    ("tuned_mkl", "tokens", "ours"), [(True, 256, 1), (True, 257, 0), (False, 257, 1)]
+)
+def test_long_inputs_are_left_to_mkl_on_intel(monkeypatch, tuned_mkl, tokens, ours):
+    monkeypatch.setattr(_kernels, "_HAS_TUNED_MKL", tuned_mkl)
+    layer = nn.Linear(WIDTH, HIDDEN).requires_grad_(False)
+    ot.patch(layer, linear=True)
+    ran = events(layer, torch.randn(tokens, WIDTH))
+    assert (ran["ogive::matmul"], ran["aten::linear"]) == (ours, 1 - ours)
 
 
 def test_the_report_says_which_layers_run_our_kernel():

@@ -29,6 +29,19 @@ def _product_types() -> tuple[torch.dtype, ...]:
 #: The types in which our matrix products are faster than PyTorch's on this processor.
 PRODUCT_TYPES = _product_types()
 
+_HAS_TUNED_MKL = torch.backends.mkl.is_available() and "Intel" in _os.processor_name()
+
+
+def mkl_is_faster(x: Any, in_out: bool) -> bool:
+    """Whether x has enough tokens to repay MKL's packing of float32 weights, on an Intel CPU."""
+    return (
+        _HAS_TUNED_MKL
+        and type(x) is Tensor
+        and x.dtype is torch.float32
+        and not x.is_nested
+        and x.shape[:-1].numel() > (32 if in_out else 256)
+    )
+
 
 def suits_products(x: Tensor, *weights: Tensor | None) -> bool:
     same = all(tensor is None or tensor.dtype == x.dtype for tensor in weights)

@@ -46,14 +46,14 @@ def _attempt(in_out: bool, layer: nn.Module, x: Any, original: Callable[..., Any
     if is_dynamo_compiling():
         return _compiled(x, weight, bias, in_out)
     y: Tensor | None = None
-    if _private.is_eager():
+    if _private.is_eager() and not _kernels.mkl_is_faster(x, in_out):
         y = _kernels.native.try_linear(IDENTITY, x, weight, bias, in_out, _kernels.PRODUCT_TYPES)
     return _train(in_out, layer, x, original) if y is None else y
 
 
 def _train(_: bool, layer: nn.Module, x: Any, original: Callable[..., Any]) -> Tensor | None:
     """The layer's own forward, which saves less if it is given an activation's result."""
-    if type(x) is not Tensor or not x.requires_grad or not _private.is_eager():
+    if not _private.is_eager() or type(x) is not Tensor or not x.requires_grad:
         return None
     with saving_less(x):
         return original(layer, x)  # type: ignore[no-any-return]
@@ -64,6 +64,7 @@ def _compiled(x: Any, weight: Any, bias: Any, in_out: bool) -> Tensor | None:
         weight is not None
         and is_compiled_inference(x, weight, bias)
         and _kernels.suits_products(x, weight, bias)
+        and not _kernels.mkl_is_faster(x, in_out)
         and _kernels.autocast_type(x) is None
         and weight.ndim == 2
         and x.shape[-1:] == (weight.shape[0 if in_out else 1],)
