@@ -20,6 +20,6 @@ set(CMAKE_CXX_COMPILER ${CMAKE_AR} c++ -target ${ZIG_TARGET})
 set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
 foreach(language C CXX)
   set(CMAKE_${language}_FLAGS_INIT -g0)
-  set(CMAKE_${language}_ARCHIVE_CREATE "<CMAKE_AR> ar qcs <TARGET> <OBJECTS>")
-  set(CMAKE_${language}_ARCHIVE_FINISH "")
+  set(CMAKE_${language}_CREATE_STATIC_LIBRARY
+    "<CMAKE_COMMAND> -E rm -f <TARGET>" "<CMAKE_AR> ar qcs <TARGET> <OBJECTS>")
 endforeach()

@@ -1,8 +1,6 @@
 """patch on pretrained models, which these tests download from the Hugging Face Hub."""
 
 import copy
-import re
-from pathlib import Path
 
 import pytest
 import torch

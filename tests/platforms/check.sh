@@ -43,8 +43,12 @@ use_zig() {
 
 case $1 in
   static)
-    install_library static -DBUILD_SHARED_LIBS=OFF -DOGIVE_ONLY_ACTIVATIONS=gelu
+    install_library static -DBUILD_SHARED_LIBS=OFF -DOGIVE_SMALL=ON
     check_static cc
+    # With OGIVE_SMALL, every type and form keeps its bits.
+    cmake -B "$build" -DOGIVE_TESTS=ON
+    cmake --build "$build" --parallel 2 --target ogive-hashes
+    "$build/ogive-hashes" | diff - tests/support/hashes.txt
     ;;
   musl)
     use_zig x86_64-linux-musl
@@ -60,10 +64,6 @@ case $1 in
     cc -s -Wl,--gc-sections $here/gelu_bits.c $(pkg-config --static --cflags --libs ogive) -o "$build/gelu_bits"
     "$build/gelu_bits" | diff - $here/gelu_bits.txt
     test $(($(wc -c <"$build/gelu_bits") - $(wc -c <"$build/empty"))) -lt 200000
-    # Every type and form keeps its bits, too.
-    cmake -S . -B "$build/all" -G Ninja -DOGIVE_SMALL=ON -DOGIVE_LINEAR=OFF -DOGIVE_TESTS=ON
-    cmake --build "$build/all" --parallel 2 --target ogive-hashes
-    "$build/all/ogive-hashes" | diff - tests/support/hashes.txt
     ;;
   cortex-m4f)
     install_library cortex-m4f --toolchain cmake/cortex-m4f.cmake "${smallest[@]}"

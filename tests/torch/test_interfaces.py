@@ -12,6 +12,7 @@ import torch
 
 import ogive
 import ogive.cli
+import ogive.onnx
 import ogive.torch
 
 RECORD = Path(__file__).with_name("interfaces.txt")
@@ -64,7 +65,8 @@ def operators():
 
 
 def interfaces():
-    return [*package(ogive), *package(ogive.torch), *operators(), *command_line()]
+    packages = (line for module in (ogive, ogive.torch, ogive.onnx) for line in package(module))
+    return [*packages, *operators(), *command_line()]
 
 
 def test_nothing_has_changed():
@@ -74,7 +76,7 @@ def test_nothing_has_changed():
 def test_nothing_else_looks_public():
     for module in (ogive, ogive.torch):
         extra = {key for key in vars(module) if not key.startswith("_")} - set(module.__all__)
-        assert extra <= {"cli", "torch"}
+        assert extra <= {"cli", "onnx", "torch"}
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ import pytest
 from torch import nn
 
 import ogive.torch as ot
-from ogive.torch._patching.activations import form_of
 from ogive.cli import main
+from ogive.torch._patching.activations import form_of
 
 transformers = pytest.importorskip("transformers")
 
