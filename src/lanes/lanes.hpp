@@ -203,7 +203,9 @@ OGIVE_INLINE typename V::Mask are_numbers(V a, V b) {
 #ifdef OGIVE_NATIVE_ORDERED
   return native::are_numbers(a.v, b.v);
 #else
-  return is_number(a) & is_number(b);
+  const typename V::Mask first = is_number(a);
+  const typename V::Mask second = is_number(b);
+  return first & second;
 #endif
 }
 

@@ -16,7 +16,22 @@ inline constexpr int kRegisters = 16;
 inline constexpr int kLargestTable = 32;
 
 OGIVE_INLINE float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+
+#if defined(__MINGW64__) && defined(__x86_64__)
+// The C libraries there misround some of these. Here the product is exact and the sum is rounded to
+// odd, so that narrowing it rounds only once.
+[[gnu::noinline]] inline double fma(double a, double b, double c) {
+  const __float128 product = __float128{a} * b;
+  const __float128 sum = product + c;
+  const __float128 added = sum - product;
+  const __float128 error = (product - (sum - added)) + (c - added);
+  auto bits = __builtin_bit_cast(__uint128_t, sum);
+  if (bits % 2 == 0 && (error < 0 || error > 0)) bits += (error > 0) == (sum > 0) ? 1 : -1;
+  return static_cast<double>(__builtin_bit_cast(__float128, bits));
+}
+#else
 OGIVE_INLINE double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+#endif
 
 template <class T>
 OGIVE_INLINE T min(T a, T b) {

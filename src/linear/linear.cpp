@@ -87,7 +87,7 @@ void run(const Processor& processor, const Problem& problem, std::span<std::byte
   };
   schedule.run([&](auto step) {
     step(schedule.parts_to_pack(inputs), pack);
-    step(std::min(schedule.parts_to_multiply(layer.size()), room / kLine), multiply);
+    step(std::min(schedule.parts_to_multiply(problem.layer.size()), room / kLine), multiply);
   });
 }
 

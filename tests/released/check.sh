@@ -18,7 +18,7 @@ for list in "$PWD"/tests/released/*.txt; do
     cc -std=c99 examples/swiglu.c "${link[@]}" -o swiglu
     test "$(./swiglu)" = "1.46212 -0.537883 0 -2.85772"
     c++ -std=c++20 -Itests tests/cpp/{abi,api}_test.cpp "${link[@]}" -lgmock -lgtest -lgtest_main -o api_test
-    ./api_test --gtest_brief=1
+    ./api_test --gtest_brief=1 --gtest_filter="-$(sed -n 's/^gtest //p' "$list" | paste -sd:)"
 
     tests=(tests/python tests/torch/test_{interfaces,torch_{functions,modules,stored,docs}}.py)
     if [ "${1-}" = all ]; then tests=(tests/python tests/torch); fi

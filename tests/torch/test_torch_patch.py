@@ -356,7 +356,7 @@ def test_the_report_names_no_layer_that_it_does_not_mean():
 
 
 @pytest.mark.parametrize("ffn", [False, True])
-@pytest.mark.parametrize("activation", ["gelu", "relu", F.silu, nn.GELU("tanh")], ids=str)
+@pytest.mark.parametrize("activation", ["gelu", "relu", F.silu, nn.GELU("tanh")])
 def test_pytorchs_transformer(activation, ffn):
     model = nn.Transformer(8, 2, 2, 1, 16, 0.0, activation, batch_first=True).double().eval()
     source, target = torch.randn(2, 2, 5, 8, dtype=torch.float64)

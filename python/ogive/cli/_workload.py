@@ -65,7 +65,7 @@ def pre_activations(size: int) -> dict[str, list[Array]]:
 
     def drawn(runs: Array) -> Array:
         values = aligned_empty((size // _COLUMNS, _COLUMNS), "float32")
-        values.flat = random.choice(runs, size // runs.shape[1])
+        values.flat[:] = random.choice(runs, size // runs.shape[1])
         return values
 
     with np.load(Path(__file__).with_name("pre_activations.npz")) as models:

@@ -290,7 +290,8 @@ def _measure_blocks(settings: Settings) -> Iterator[list[Cell]]:
             width, hidden, activation, gated=gated, bias=not gated, **place
         )
         stock = partial(_stock_block, ours, getattr(functional, activation))
-        blocks = {"Ogive": ours, "PyTorch eager": stock, "torch.compile": torch.compile(stock)}
+        blocks: dict[str, Callable[..., Any]] = {"Ogive": ours, "PyTorch eager": stock}
+        blocks["torch.compile"] = torch.compile(stock)
         x = torch.randn(_TOKENS, width, requires_grad=True, **place)
         operands = (x, torch.randn_like(x), list(ours.parameters()))
         steps = {key: partial(_training_step, block, *operands) for key, block in blocks.items()}

@@ -47,7 +47,7 @@ _BLOCKS = (
 
 # By the names that ogive.ffn uses. A matrix is indexed [out, in], however it lies in memory.
 Layer = dict[str, Tensor]
-Forward = Callable[[Tensor], Any]
+Forward = Callable[[Any], Any]
 
 
 def _random_layer(block: Block, dtype: str) -> Layer:

@@ -60,7 +60,8 @@ def _ogive(layer: Layer) -> tuple[Forward, Forward]:
             _core.peak_reading(weight.data.view(np.float32))
 
     activation = "silu" if "gate" in layer else "gelu"
-    return functools.partial(ogive.ffn, activation, **arrays | weights), read
+    arrays |= weights
+    return functools.partial(ogive.ffn, activation, **arrays), read
 
 
 def _onednn(layer: Layer, rounded: dict[str, tuple[Tensor, Tensor]]) -> Forward:
@@ -76,7 +77,7 @@ def _onednn(layer: Layer, rounded: dict[str, tuple[Tensor, Tensor]]) -> Forward:
         return codes.int_repr(), codes.q_scale(), codes.q_zero_point()
 
     def linear(x: tuple[Tensor, float, int], name: str, then: str = "none") -> Any:
-        result = 1.0, 0, torch.float32, then, [], "none" if then == "gelu" else ""
+        result: tuple[Any, ...] = 1.0, 0, torch.float32, then, [], "none" if then == "gelu" else ""
         return torch.ops.onednn.qlinear_pointwise.default(*x, *packed[name], *result)
 
     def forward(x: Tensor) -> Any:

@@ -93,8 +93,8 @@ def _embeddings(_: str, text: str) -> Run:
 
 def _picture(_: str, __: str, crops: int = 1) -> Run:
     """Squares from the photograph that comes with matplotlib."""
-    with matplotlib.cbook.get_sample_data("grace_hopper.jpg") as file:
-        photo = torch.tensor(matplotlib.image.imread(file)).permute(2, 0, 1)[None] / 127.5 - 1  # type: ignore[arg-type]
+    path = matplotlib.cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
+    photo = torch.tensor(matplotlib.image.imread(path)).permute(2, 0, 1)[None] / 127.5 - 1
     squares = (photo[..., 32 * i : 512, 32 * i : 512] for i in range(crops))
     pixels = torch.cat([functional.interpolate(square, 224, mode="area") for square in squares])
     return lambda model: model(pixels.to(model.dtype)).logits
@@ -148,7 +148,7 @@ def _load(job: Job) -> Any:
     return getattr(transformers, job.loader).from_pretrained(job.checkpoint, dtype=torch.float32)
 
 
-def _twin(model: nn.Module) -> Any:
+def _twin(model: nn.Module) -> nn.Module:
     """A copy that shares the parameters, which no conversion here writes to."""
     return copy.deepcopy(model, {id(p): p for p in model.parameters()})
 
@@ -172,7 +172,7 @@ def _dynamic(model: nn.Module, skip: list[str]) -> nn.Module:
     layers = _layers(model := _twin(model), skip)
     for path, layer in layers.items():
         if not isinstance(layer, nn.Linear):
-            linear = nn.Linear(*layer.weight.shape, device="meta")
+            linear = nn.Linear(layer.nx, layer.nf, device="meta")
             linear.weight, linear.bias = nn.Parameter(layer.weight.T.contiguous()), layer.bias
             model.set_submodule(path, linear)
     with warnings.catch_warnings(action="ignore"):  # that it is deprecated
@@ -218,7 +218,8 @@ def _speeds(models: dict[str, nn.Module], run: Run, seconds: float) -> list[Cell
 
 
 def _speed_rows(settings: Settings, name: str, text: str) -> Iterator[list[Cell]]:
-    job, models = _JOBS[name], {}
+    job = _JOBS[name]
+    models: dict[str, nn.Module] = {}
     for (work, prepare), threads in itertools.product(job.timed.items(), _THREADS):
         if not settings.wants(row := f"speed of {name}, {work}, {threads}t"):
             continue

@@ -103,7 +103,7 @@ class Int8Layer(nn.Module):
         self._matrix = matrix
         nan = torch.full((), torch.nan, dtype=matrix.dtype, device=self.weight_int8.device)
         _weights[self] = weight = nan.expand(matrix.shape).as_subclass(Int8Weight)
-        weight.layer = weakref.proxy(self)
+        weight.layer = weakref.proxy(self)  # type: ignore[assignment]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "weight":  # as when transformers ties weights again: it is a float layer now
@@ -122,7 +122,7 @@ class Int8Layer(nn.Module):
                 f"{self._matrix.layer} has int8 weights, which run on the CPU alone and cannot "
                 f"move to {probe.device}. model.cpu() brings back any layers that have moved."
             )
-        super()._apply(fn, recurse)
+        super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
         if self.weight_int8.dtype != torch.uint8:  # `type` converts integers too
             self.weight_int8 = stored
         self._describe(self._matrix._replace(dtype=probe.dtype))
@@ -135,7 +135,7 @@ class Int8Layer(nn.Module):
         destination[f"{prefix}weight"] = self.weight_int8
         super()._save_to_state_dict(destination, prefix, keep_vars)
 
-    def _load_from_state_dict(self, state: Any, prefix: str, metadata: Any, *others: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: Any, prefix: str, metadata: Any, *others: Any) -> None:
         _strict, missing, _unexpected, errors = others
         key = f"{prefix}weight"
         if key not in state:
@@ -157,10 +157,10 @@ class Int8Layer(nn.Module):
             self.weight_int8.copy_(stored)  # which other layers may share
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return empty_layer, (self._float_class,), self.__getstate__()
+        return empty_layer, (self._float_class,), self.__getstate__()  # type: ignore[no-untyped-call]
 
     def __setstate__(self, state: Any) -> None:
-        super().__setstate__(state)
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
         self._describe(self._matrix)
 
     def __prepare_scriptable__(self) -> None:
@@ -245,7 +245,7 @@ def _int8_class(base: type[nn.Module], forward: Callable[..., Any]) -> Any:
     return type(f"Int8{base.__name__}", (Int8Layer, base), members)
 
 
-def empty_layer(base: type[nn.Module]) -> Int8Layer:
+def empty_layer(base: Any) -> Int8Layer:
     """Stored files name this, and `Matrix`."""
     layer: Int8Layer = object.__new__(_int8_class(base, base.forward))
     return layer
@@ -255,5 +255,6 @@ def convert(layer: Any, matrix: Matrix, stored: Tensor) -> None:
     """Puts int8 weights in the place of an unpatched layer's own."""
     layer.register_buffer("weight_int8", stored, persistent=False)
     del layer.weight
-    layer.__class__ = _int8_class(type(layer), type(layer).forward)
+    base: Any = type(layer)
+    layer.__class__ = _int8_class(base, base.forward)
     layer._describe(matrix)

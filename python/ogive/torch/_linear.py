@@ -62,8 +62,8 @@ def apply(
             x, weight, bias
         ):
             return _in_steps(x, weight, bias, form)
-    y = operator(x, weight, bias, form.activation, form.parameter, form.fast, outputs)
-    return y
+    result: Tensor = operator(x, weight, bias, form.activation, form.parameter, form.fast, outputs)
+    return result
 
 
 def _is_int8(weight: Tensor) -> bool:

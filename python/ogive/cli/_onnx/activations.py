@@ -71,7 +71,7 @@ _NONLINEAR: dict[str, Callable[..., Any]] = {
 _COPIES = ("Cast", "CastLike", "Identity")
 _FORMULAS: dict[str, Callable[..., Any]] = {
     **_NONLINEAR,
-    **dict.fromkeys(_COPIES, lambda node, x: x),
+    **dict.fromkeys(_COPIES, _plain(lambda x: x)),
     "Add": lambda node, a, b: a + b,
     "Div": lambda node, a, b: a / b,
     "Log": _plain(np.log),

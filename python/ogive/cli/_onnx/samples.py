@@ -116,7 +116,7 @@ class Outcome:
 
     def __str__(self) -> str:
         header = ["Inputs", "Output", "Largest value", "Largest error", "Least cosine"]
-        times = ([name, 1e3 * a, 1e3 * b, a / b] for name, (a, b) in self.times.items())
+        times = ((name, 1e3 * a, 1e3 * b, a / b) for name, (a, b) in self.times.items())
         return format_table("Error", header, self.errors) + format_table(
             "Time", ["Inputs", "Before, ms", "After, ms", "Speed-up"], times
         )
