@@ -9,6 +9,9 @@ PYTHON_VERSION = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_pyt
 CONFIGURE := cmake -S . -G Ninja
 # ONNX Runtime's headers, once `make onnx` has fetched them.
 WITH_HEADERS := CMAKE_PREFIX_PATH="$(CURDIR)/build/onnxruntime$${CMAKE_PREFIX_PATH:+:$$CMAKE_PREFIX_PATH}"
+# Idle OpenMP threads would spin on a core that another test needs.
+test-%: export OMP_WAIT_POLICY = passive
+IN_PARALLEL := --numprocesses 2 --dist worksteal
 INSTALL := $(WITH_HEADERS) pip install --no-build-isolation -C build-dir=build/python
 
 .PHONY: demo test test-cpp test-python test-torch test-studies test-models test-packaging package \
@@ -25,9 +28,12 @@ test-cpp: cpp
 	$(WITH_TOOLS) ctest --test-dir build/cpp --parallel 2 --output-on-failure
 
 test-python: package .venv/with-test
-	"$(BIN)/pytest" tests/python
+	"$(BIN)/pytest" $(IN_PARALLEL) tests/python
 
-test-torch test-studies test-models test-recipe: test-%: package .venv/with-test .venv/with-test-torch
+test-torch: package .venv/with-test .venv/with-test-torch
+	$(WITH_TOOLS) pytest $(IN_PARALLEL) tests/torch
+
+test-studies test-models test-recipe: test-%: package .venv/with-test .venv/with-test-torch
 	$(WITH_TOOLS) pytest tests/$*
 
 # It borrows the package and everything else but PyTorch from .venv.

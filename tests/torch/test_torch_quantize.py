@@ -266,7 +266,8 @@ def test_a_gpu_is_refused():
     with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True):
         with pytest.raises(RuntimeError, match=r"0 has int8 weights.*CPU alone.*cuda"):
             model._apply(lambda tensor: torch.empty(tensor.shape, device="cuda"))
-        on_gpu = nn.Linear(4, 4, device="cuda")
+        on_gpu = nn.Linear(4, 4, bias=False)
+        on_gpu.weight = nn.Parameter(torch.empty(4, 4, device="cuda"))
     assert torch.equal(model(x), y)
     with pytest.raises(ValueError, match=r"weight is on cuda.*CPU alone"):
         ot.quantize(on_gpu)

@@ -84,6 +84,7 @@ class FeedForward(Configured):
 
     def forward(self, x: Tensor) -> Tensor:
         # torch.func cannot recompute, and chunks would tie an exported graph to one length.
+        # Nor can PyTorch 2.10 when it compiles, and its is_exporting is then true.
         recompute = self.recompute and torch.is_grad_enabled() and isinstance(x, Tensor)
         recompute = recompute and not is_transformed() and not is_exporting()
         if self._must_call_layers(x):  # once each, since a sharded one gathers its weight

@@ -30,11 +30,13 @@ def _yes() -> bool:
 
 _dispatch_modes = _find("torch:_C._len_torch_dispatch_stack", _yes)
 _has_function_modes = _find("torch:_C._is_torch_function_mode_enabled", _yes)
+_count_function_modes = _find("torch:_C._len_torch_function_stack", _yes)
 _function_modes = _find("torch.overrides:_get_current_function_mode_stack", lambda: [None])
 _DefaultDevice = _find("torch.utils._device:DeviceContext", ())
 _transforms = _find("torch:_C._are_functorch_transforms_active", _yes)
 _has_dual_level = _find("torch.autograd.forward_ad:_current_level") is not None
-is_tracing = _find("torch:_C._is_tracing") or _find("torch.jit:is_tracing", lambda: False)
+_has_export_flag = _find("torch.compiler:_is_exporting_flag") is not None
+_is_tracing = _find("torch:_C._is_tracing") or _find("torch.jit:is_tracing", lambda: False)
 is_old_batched = _find("torch:_C._functorch.is_legacy_batchedtensor", lambda _: True)
 FakeTensor = _find("torch._subclasses:FakeTensor", Tensor)
 has_amx = _find("torch.cpu:_is_amx_tile_supported", _yes)
@@ -45,10 +47,22 @@ def is_transformed() -> bool:
     return not _has_dual_level or forward_ad._current_level >= 0 or _transforms()
 
 
+def is_tracing() -> bool:
+    """Whether torch.jit.trace is under way."""
+    return not is_dynamo_compiling() and _is_tracing()
+
+
+def is_exporting() -> bool:
+    """Reads the flag, because PyTorch 2.10 compiles its own function of this name to True."""
+    return torch.compiler._is_exporting_flag if _has_export_flag else torch.compiler.is_exporting()
+
+
 def has_function_mode() -> bool:
     """Whether a mode may change what PyTorch's functions do. Setting a default device does not."""
-    return _has_function_modes() and (
-        is_dynamo_compiling() or not all(isinstance(m, _DefaultDevice) for m in _function_modes())
+    if is_dynamo_compiling():  # PyTorch 2.10 can compile only this form of the question
+        return bool(_count_function_modes())
+    return _has_function_modes() and not all(
+        isinstance(mode, _DefaultDevice) for mode in _function_modes()
     )
 
 
@@ -58,7 +72,7 @@ def is_eager() -> bool:
         is_dynamo_compiling()
         or is_transformed()
         or _dispatch_modes()
-        or is_tracing()
+        or _is_tracing()
         or has_function_mode()
     )
 

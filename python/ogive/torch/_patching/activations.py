@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.compiler import is_dynamo_compiling, is_exporting
+from torch.compiler import is_dynamo_compiling
 
 from ogive.torch import _kernels, _private, _route
 from ogive.torch._form import Form
@@ -63,7 +63,7 @@ def is_compiled_inference(*tensors: Any) -> bool:
     An exported program holds the model's own operators, so that it loads without Ogive.
     """
     return (
-        not is_exporting()
+        not _private.is_exporting()
         and not _private.has_function_mode()
         and all(t is None or (_kernels.is_dense(t) and t.is_cpu) for t in tensors)
         and not _kernels.needs_grad(*tensors)
