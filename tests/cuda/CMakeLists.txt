@@ -5,7 +5,7 @@ set_source_files_properties(host_grid.cpp PROPERTIES COMPILE_OPTIONS -Og)  # qui
 add_test(NAME cuda_host_test COMMAND cuda_host_test)
 set_tests_properties(cuda_host_test PROPERTIES LABELS cuda)
 
-if(NOT OGIVE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+if(NOT OGIVE_SANITIZE)
   add_test(NAME cuda_old_toolkit COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/old_toolkit.sh
     ${CMAKE_COMMAND} ${PROJECT_SOURCE_DIR} -G ${CMAKE_GENERATOR} -DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM})
   set_tests_properties(cuda_old_toolkit PROPERTIES LABELS cuda)

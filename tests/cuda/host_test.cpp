@@ -118,7 +118,7 @@ Scenario filled(Scenario s, ogive_activation activation, std::uint64_t seed) {
   for (int slot = 0; slot < kY; ++slot) {
     if (!s.has(slot)) continue;
     for (Code& code : s.operand[slot]->codes) {
-      const double rare = r.pick<double>({0, -0.0, 3e38, -200, INFINITY, -INFINITY, NAN});
+      const auto rare = r.pick<double>({0, -0.0, 3e38, -200, INFINITY, -INFINITY, NAN});
       code = encode(s.operand[slot]->format, r.one_in(400) ? rare : 5 * r.signed_unit());
     }
   }

@@ -1,7 +1,7 @@
 """Each way to install, in a new environment that has no CMake, make or PyTorch.
 
-pip fetches the build tools and dependencies. The tests share a new ccache, so that only the first
-spends minutes on the kernels. `make test-packaging` builds the wheel beforehand.
+pip fetches the build tools and dependencies. The tests share a ccache, CI's if there is one, so that
+at most the first spends minutes on the kernels. `make test-packaging` builds the wheel beforehand.
 """
 
 import os
@@ -51,9 +51,11 @@ class Environment:
             "PATH": str(programs),
             "CMAKE_CXX_COMPILER_LAUNCHER": "ccache",
             "CCACHE_DIR": str(cache),
-            # With these two, the cache sees the same relative paths in every copy of the source.
+            # With these, the cache sees the same command as from `make package` in every copy.
             "CCACHE_BASEDIR": "/",
-            "SKBUILD_BUILD_DIR": "build",
+            "SKBUILD_BUILD_DIR": "build/python",
+            "CC": "gcc",
+            "CXX": "g++",
         }
 
     def run(self, *command):
@@ -72,7 +74,7 @@ class Environment:
 
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
-    cache = tmp_path_factory.mktemp("ccache")
+    cache = os.environ.get("CCACHE_DIR") or tmp_path_factory.mktemp("ccache")
     return lambda tools=BUILD_TOOLS: Environment(
         tmp_path_factory.mktemp("environment"), cache, tools
     )
