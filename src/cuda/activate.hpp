@@ -112,6 +112,7 @@ struct Exact {
   template <bool kDerivative, int kCount>
   static OGIVE_INLINE Registers<Floats, kCount> apply(const Formula& f,
                                                       const Registers<Floats, kCount>& x) {
+    const auto codes = encode(Format{}, x);  // waits for the calls in half the registers
     Registers<Floats, kCount> y = apply_narrow<kValue>(f, x);
     const auto rounded = [&](double ratio, double step) OGIVE_LAMBDA {
       const auto move = [=](Floats v) OGIVE_LAMBDA { return abs(fma(abs(v), ratio, step)); };
@@ -128,7 +129,8 @@ struct Exact {
     OGIVE_UNROLL
     for (int i = 0; i < kCount; ++i) {
       if ((doubts >> i & 1U) == 0) continue;
-      y.v[i].v = round_to_odd(apply_wide<kLeaningValue>(f, Doubles::wrap(x.v[i].v)).v);
+      const float input = decode<Floats>(Format{}, codes, 1).v[i].v;
+      y.v[i].v = round_to_odd(apply_wide<kLeaningValue>(f, Doubles::wrap(input)).v);
     }
     return y;
   }
