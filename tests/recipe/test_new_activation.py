@@ -42,4 +42,8 @@ def test_the_recipe(tmp_path):
         "-Ccmake.define.OGIVE_ONLY_ACTIVATIONS=relu6",
     )
     python("-c", "import ogive; assert ogive.forward('relu6', [-1, 2, 7.0]).tolist() == [0, 2, 6]")
-    python("-m", "pytest", "-k", "relu6 or every_activation_has", "tests/python", "tests/torch")
+    python(
+        *("-m", "pytest", "-k", "relu6 or every_activation_has", "tests/python", "tests/torch"),
+        # These call other activations as they are imported.
+        *("--ignore=tests/python/test_cli_apply.py", "--ignore=tests/torch/test_torch_modules.py"),
+    )
