@@ -100,7 +100,7 @@ def test_each_activation_is_named(saved, name, dtype):
 
 
 OTHERS = {
-    "relu6": lambda x: np.clip(x, 0, 6),
+    "relu capped at 5": lambda x: np.clip(x, 0, 5),
     "hardswish": lambda x: x * np.clip(x + 3, 0, 6) / 6,
     "softplus": lambda x: np.logaddexp(0, x),
     "clipped": lambda x: np.minimum(ogive.gelu(x), 10),

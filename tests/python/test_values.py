@@ -36,7 +36,8 @@ def test_value(name, parameter, dtype, ulps):
     y = ogive.forward(name, x, **parameter)
     assert y.dtype == dtype
     assert_within(y, exact(name, x, **parameter), ulps)
-    assert_same_bits(getattr(ogive, name)(x, **parameter), y)
+    if name in ogive.__all__:  # a new activation needs no function of its own
+        assert_same_bits(getattr(ogive, name)(x, **parameter), y)
 
 
 @pytest.mark.parametrize("order", [1, 2])

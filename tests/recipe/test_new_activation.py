@@ -1,6 +1,6 @@
 """Follows the manual's recipe for a new activation in a copy of the source, and tests the result.
 
-Only the new activation's kernels are built, and only its own tests run.
+To save time, it is a small build, and only the new activation's own tests run.
 """
 
 import os
@@ -39,11 +39,7 @@ def test_the_recipe(tmp_path):
 
     python(
         *("-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", installed, "."),
-        "-Ccmake.define.OGIVE_ONLY_ACTIVATIONS=relu6",
+        "-Ccmake.define.OGIVE_SMALL=ON",
     )
     python("-c", "import ogive; assert ogive.forward('relu6', [-1, 2, 7.0]).tolist() == [0, 2, 6]")
-    python(
-        *("-m", "pytest", "-k", "relu6 or every_activation_has", "tests/python", "tests/torch"),
-        # These call other activations as they are imported.
-        *("--ignore=tests/python/test_cli_apply.py", "--ignore=tests/torch/test_torch_modules.py"),
-    )
+    python("-m", "pytest", "-k", "relu6 or every_activation_has", "tests/python", "tests/torch")
