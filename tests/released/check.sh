@@ -20,7 +20,9 @@ for list in "$PWD"/tests/released/*.txt; do
     c++ -std=c++20 -Itests tests/cpp/{abi,api}_test.cpp "${link[@]}" -lgmock -lgtest -lgtest_main -o api_test
     ./api_test --gtest_brief=1 --gtest_filter="-$(sed -n 's/^gtest //p' "$list" | paste -sd:)"
 
-    tests=(tests/python tests/torch/test_{interfaces,torch_{functions,modules,stored,docs}}.py)
+    # A fixture lowers private thresholds, which need not exist today.
+    sed -i '/monkeypatch.setattr/s/)$/, raising=False)/' tests/torch/conftest.py
+    tests=(tests/python tests/torch/test_torch_{functions,modules,stored}.py)
     if [ "${1-}" = all ]; then tests=(tests/python tests/torch); fi
     mapfile -t outdated < <(sed -n 's/^tests/--deselect=&/p' "$list")
     pytest --quiet "${tests[@]}" "${outdated[@]}"
