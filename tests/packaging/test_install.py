@@ -1,7 +1,8 @@
 """Each way to install, in a new environment that has no CMake, make or PyTorch.
 
-pip fetches the build tools and dependencies. The tests share a ccache, CI's if there is one, so that
-at most the first spends minutes on the kernels. `make test-packaging` builds the wheel beforehand.
+pip fetches the build tools and dependencies. The tests share a ccache, CI's if there is one,
+so that at most the first spends minutes on the kernels. `make test-packaging` builds the wheel
+beforehand.
 """
 
 import os

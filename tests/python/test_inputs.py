@@ -29,7 +29,7 @@ from oracle import BFLOAT16, E4M3, WIDE_TYPES, assert_same_bits, normal, operand
         *(np.array([-2, 0, 3], code) for code in (">f2", ">f4", ">f8", ">i2", ">i8")),
         np.ones((1,) * 40),
     ],
-    ids=repr,
+    ids=lambda x: repr(x).partition(" at 0x")[0],  # the same in every process
 )
 def test_the_result_has_the_type_that_a_ufunc_gives(x):
     model = np.tanh(x)

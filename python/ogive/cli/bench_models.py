@@ -117,7 +117,7 @@ def _model_rows(settings: Settings, mode: str) -> Iterator[list[Cell]]:
 
 def _module_rows(settings: Settings) -> Iterator[list[Cell]]:
     theirs = transformers.activations.ACT2FN["gelu_new"]
-    holder = nn.Sequential(theirs)
+    holder = nn.Sequential(copy.deepcopy(theirs))
     ot.patch(holder)
     for tokens, threads in itertools.product((1, 128, 1024), THREADS):
         if settings.wants(row := f"gelu_new, {tokens} x 3072, {threads}t"):
