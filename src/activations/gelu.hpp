@@ -9,7 +9,7 @@ namespace ogive::OGIVE_TARGET {
 
 template <class V>
 struct Gelu : Activation<V> {
-  static constexpr float kHardest[] = {-11.6440372F, -5.13742924F, 8.90521812F};
+  static constexpr float kHardest[] = {-12.7192497F, -4.83883524F, 8.90521812F};
   static constexpr float kTailEnd = -11;
   static constexpr float kNear = kNearTailLimit;
 

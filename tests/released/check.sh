@@ -1,7 +1,6 @@
 #!/bin/bash
 # Runs each release's own programs and tests on today's library and package. It reads them from the
 # git history. NAME.txt lists the tests of release NAME that no longer apply, with the reasons.
-# With the argument `all` it runs the slower PyTorch tests too.
 set -euxo pipefail
 cd "$(dirname "$0")/../.."
 library=$PWD/build/cpp
@@ -22,8 +21,8 @@ for list in "$PWD"/tests/released/*.txt; do
 
     # A fixture lowers private thresholds, which need not exist today.
     sed -i '/monkeypatch.setattr/s/)$/, raising=False)/' tests/torch/conftest.py
+    # Its other PyTorch tests are slow, or reach into private names.
     tests=(tests/python tests/torch/test_torch_{functions,modules,stored}.py)
-    if [ "${1-}" = all ]; then tests=(tests/python tests/torch); fi
     mapfile -t outdated < <(sed -n 's/^tests/--deselect=&/p' "$list")
     pytest --quiet "${tests[@]}" "${outdated[@]}"
   )
