@@ -54,7 +54,9 @@ def is_tracing() -> bool:
 
 def is_exporting() -> bool:
     """Reads the flag, because PyTorch 2.10 compiles its own function of this name to True."""
-    return torch.compiler._is_exporting_flag if _has_export_flag else torch.compiler.is_exporting()
+    if _has_export_flag:
+        return bool(torch.compiler._is_exporting_flag)  # type: ignore[attr-defined]
+    return torch.compiler.is_exporting()
 
 
 def has_function_mode() -> bool:
