@@ -124,9 +124,12 @@ class Driver {
 
   // Chunks are nearly equal, so that the last is not a sliver.
   [[nodiscard]] std::int64_t choose_chunk() const {
-    const std::int64_t units = std::max<std::int64_t>(1, divide_up(hidden_, blocking_.unit));
-    const std::int64_t most = blocking_.chunk_floats / schedule_.largest_batch() / blocking_.unit;
-    return divide_up(units, divide_up(units, most)) * blocking_.unit;
+    const std::int64_t unit = blocking_.chunk_unit;
+    const std::int64_t hidden = std::max<std::int64_t>(1, hidden_);
+    const std::int64_t units = divide_up(hidden, unit);
+    const std::int64_t most = blocking_.chunk_floats / schedule_.largest_batch() / unit;
+    return std::min(divide_up(units, divide_up(units, most)) * unit,
+                    round_up(hidden, blocking_.unit));
   }
 
   const Problem& problem_;

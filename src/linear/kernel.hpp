@@ -21,6 +21,10 @@ inline constexpr std::int64_t kFewTokens = 4;
 // The most tokens that are packed at once.
 inline constexpr std::int64_t kMaxBatch = 192;
 
+// Float sums of many tokens are made in runs of this many inputs, or of a divisor of it. A slice of
+// a matrix must begin at a multiple of it.
+inline constexpr std::int64_t kRunInputs = 384;
+
 // Tokens or sums in the workspace, in an order that a Packing defines. There is room for a float
 // for each feature of each token, once the tokens are padded.
 struct Packed {

@@ -30,6 +30,7 @@ std::int64_t most_groups(std::int64_t tokens, std::int64_t threads) {
 // need a longer chunk to have a group of features for each of several threads.
 Blocking::Blocking(bool quantized)
     : unit(quantized ? kGroup : kLine),
+      chunk_unit(quantized ? kGroup : kRunInputs),
       chunk_floats(quantized ? 8 * kGroup * kMaxBatch : 96 * 1024) {}
 
 // A few tokens' sums are small, and their weights are better read in long streams.

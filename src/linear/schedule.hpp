@@ -22,6 +22,7 @@ struct Blocking {
   [[nodiscard]] int tile_outputs(std::int64_t tokens) const;
 
   std::int64_t unit;          // packed tokens are cut at multiples of this many features
+  std::int64_t chunk_unit;    // and a layer's inputs at multiples of this many
   std::int64_t chunk_floats;  // the sums that a batch has in hand at once
 };
 

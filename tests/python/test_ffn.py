@@ -282,3 +282,17 @@ def test_the_samples_in_the_manual():
         str(Path(__file__).parents[2] / "docs/ffn.md"), False, encoding="utf-8"
     )
     assert failed == 0 < tried
+
+
+@pytest.mark.parametrize("tokens", [5, 64, 192])
+@pytest.mark.parametrize("stored", ["out_in", "in_out"])
+def test_a_huge_term_swallows_only_its_own_run_of_the_sum(stored, tokens):
+    """Adding 1 to 2^24 changes nothing in float32."""
+    up, down = np.ones((3072, 1), np.float32), np.ones((8, 3072), np.float32)
+    down[:, 0] = 2**24
+    if stored == "in_out":
+        up, down = up.T.copy(), down.T.copy()
+    layer = ogive.linear(np.ones((tokens, 3072), np.float32), down, stored=stored)
+    block = ogive.ffn("relu", np.ones((tokens, 1), np.float32), up, down, stored=stored)
+    for y in (layer, block):
+        assert np.abs(y.astype(np.float64) - (2**24 + 3071)).max() < 384

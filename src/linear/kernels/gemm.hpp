@@ -1,6 +1,7 @@
 // The float micro-kernel for many tokens: a tile of sums in registers, with tokens in the lanes and
-// each weight broadcast from where it lies. Each sum is added up in the order of the inputs, so how
-// the work is cut up changes no bit.
+// each weight broadcast from where it lies. A call sums one run of inputs from zero and then adds
+// that to the total, which rounds less than one long sum. The runs lie at fixed places (see
+// kRunInputs), so how the work is shared changes no bit.
 //
 // One step of the loop takes 32 bits of each token and of each output's weights. An `Arithmetic`
 // says what those hold:
@@ -56,8 +57,7 @@ template <class Arithmetic, int kVectors, class Weights>
     Floats odd[kSums];
     OGIVE_UNROLL
     for (int i = 0; i < kSums; ++i) {
-      tile[i] = Floats::load(sums + i * kCount);
-      odd[i] = -0.0;
+      tile[i] = odd[i] = -0.0;
       if (kVectors > 1) prefetch(reinterpret_cast<std::byte*>(sums + i * kCount), kToNextSums);
     }
     const auto add = [&](std::int64_t k, Floats* to) OGIVE_LAMBDA {
@@ -83,7 +83,7 @@ template <class Arithmetic, int kVectors, class Weights>
     for (; k < steps; ++k) add(k, tile);
     OGIVE_UNROLL
     for (int i = 0; i < kSums; ++i) {
-      Floats sum = kSplit ? tile[i] + odd[i] : tile[i];
+      Floats sum = Floats::load(sums + i * kCount) + (kSplit ? tile[i] + odd[i] : tile[i]);
       keep_in_register(sum);
       sum.store(sums + i * kCount);
     }
@@ -104,12 +104,11 @@ OGIVE_INLINE void multiply_tiles(const Panels<Arithmetic::kKr>& x, Weights& weig
   }
 }
 
-// Cuts the inputs into nearly equal blocks of at most `kc` steps, and calls visit(x, block).
+// Cuts the inputs into blocks of `kc` steps, and calls visit(x, block).
 template <int kKr, class Visit>
 OGIVE_INLINE void for_each_k_block(const Panels<kKr>& x, const Matrix& weight, std::int64_t kc,
                                    Visit visit) {
-  const std::int64_t count = divide_up(weight.rows, kKr * kc);
-  const auto depth = static_cast<int>(round_up(divide_up(weight.rows, count), kLine));
+  const auto depth = static_cast<int>(kKr * kc);
   for_each_piece({0, weight.rows}, depth, [&](std::int64_t k, int rows) OGIVE_LAMBDA {
     visit(x.from(k), weight.part(k, rows, 0, weight.cols));
   });

@@ -17,6 +17,8 @@ inline constexpr int kNr = tile_outputs(kLine, kPanelVectors);
 // reads fewer streams from memory at once, which matters more when there is only one panel.
 inline constexpr std::int64_t kDeepKc = 96;
 inline constexpr std::int64_t kShallowKc = 64;
+static_assert(linear::kRunInputs % (2 * kDeepKc) == 0 &&
+              linear::kRunInputs % (2 * kShallowKc) == 0);  // a step may be two inputs
 
 // Walks down a later panel of weights, evenly over all the tiles of this one.
 class Prefetcher {

@@ -9,6 +9,7 @@ namespace ogive::OGIVE_TARGET::out_in {
 
 // A register of tokens this deep fills L1, and a batch of them half of L2.
 inline constexpr std::int64_t kKc = 768;
+static_assert(kKc % linear::kRunInputs == 0);
 
 // The weights of eight outputs. It prefetches the next eight's evenly over all its tiles, taking
 // the outputs in turn: a core reads eight streams from memory a fifth faster than it reads one.
@@ -81,7 +82,11 @@ void multiply_block(const Panels<Arithmetic::kKr>& x, const Matrix& block, const
       weights.data = reinterpret_cast<const std::byte*>(packed);
       weights.stride = pitch * kLaneBytes;
     }
-    multiply_tiles<Arithmetic>(x, weights, steps, sums.from(n));
+    constexpr int kRunSteps = linear::kRunInputs / Arithmetic::kKr;
+    for_each_piece({0, steps}, kRunSteps, [&](std::int64_t step, int run) OGIVE_LAMBDA {
+      multiply_tiles<Arithmetic>(x.from(step * Arithmetic::kKr), weights, run, sums.from(n));
+      weights.data += run * kLaneBytes;
+    });
   });
 }
 
