@@ -176,7 +176,7 @@ TEST(Ffn, GivesTheSameBitsOnAnyNumberOfThreads) {
   for_each_storage({.tokens = 401, .in = 40, .hidden = 250, .out = 41, .gated = true},
                    check_threads);
   // The thread count decides the size of a batch, and with it that of a chunk.
-  for_each_storage({.tokens = 192, .in = 3, .hidden = 1201, .out = 5}, check_threads);
+  for_each_storage({.tokens = 192, .in = 15, .hidden = 1201, .out = 5}, check_threads);
 }
 
 TEST(Ffn, KeepsANonFiniteTokenFromTheOthers) {
