@@ -40,6 +40,14 @@ OGIVE_INLINE void keep_in_register([[maybe_unused]] Floats& x) {
 #endif
 }
 
+// A tile of zeros that the compiler cannot see. GCC spills sums that start from a constant.
+OGIVE_INLINE const float* hidden_zeros() {
+  alignas(kLineBytes) static constexpr float kZeros[native::kRegisters * Floats::kCount] = {};
+  const float* zeros = kZeros;
+  asm volatile("" : "+r"(zeros));
+  return zeros;
+}
+
 template <class Arithmetic, int kVectors, class Weights>
 [[gnu::noinline]] void multiply_panel(const float* x, Weights& weights, std::int64_t steps,
                                       float* sums) {
@@ -55,9 +63,11 @@ template <class Arithmetic, int kVectors, class Weights>
   for (int first = 0; first < Weights::kOutputs; first += kOutputs, sums += kSums * kCount) {
     Floats tile[kSums];
     Floats odd[kSums];
+    const float* const zeros = hidden_zeros();
     OGIVE_UNROLL
     for (int i = 0; i < kSums; ++i) {
-      tile[i] = odd[i] = -0.0;
+      tile[i] = Floats::load(zeros + i * kCount);
+      odd[i] = -0.0;
       if (kVectors > 1) prefetch(reinterpret_cast<std::byte*>(sums + i * kCount), kToNextSums);
     }
     const auto add = [&](std::int64_t k, Floats* to) OGIVE_LAMBDA {
