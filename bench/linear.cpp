@@ -65,7 +65,8 @@ void time_kernel(benchmark::State& state, const ListedKernel& row, ogive_dtype d
 }
 
 const bool kRegistered = [] {
-  for (const ListedKernel& row : ogive::cpu::linear::available_kernels()) {
+  for (const ListedKernel& row : ogive::cpu::linear::listed_kernels()) {
+    if (!is_available(row)) continue;
     for (const ogive_dtype dtype : {OGIVE_FLOAT32, OGIVE_BFLOAT16, OGIVE_FLOAT16, OGIVE_INT8}) {
       for (const bool out_in : {true, false}) {
         for (const std::int64_t tokens : {1, 16, 128}) {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "core/remembered.hpp"
 #include "cpu/fp_state.hpp"
 
 #ifdef __x86_64__
@@ -56,13 +57,13 @@ std::int64_t count_parts(const Job& job, const ogive_executor* executor) {
 }  // namespace
 
 std::span<const Backend> available_backends() {
-  static const std::size_t count = count_available();
-  return {kBackends, count};
+  static constinit Remembered<std::size_t> count;
+  return {kBackends, count.get(count_available)};
 }
 
 const Backend* chosen_backend() {
-  static const Backend* const chosen = choose();
-  return chosen;
+  static constinit Remembered<const Backend*> chosen;
+  return chosen.get(choose);
 }
 
 void run(const Backend& backend, const Job& job, const ogive_executor* executor) {

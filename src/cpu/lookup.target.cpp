@@ -81,7 +81,7 @@ const std::uint16_t* shared_table(const Job& job) {
     std::atomic<State> state;
     alignas(64) std::uint16_t results[1 << 16];
   };
-  static Table tables[OGIVE_ACTIVATION_COUNT][2];
+  static constinit Table tables[OGIVE_ACTIVATION_COUNT][2] = {};
   Table& table = tables[job.formula.activation][job.operand[kX].dtype == OGIVE_FLOAT16 ? 0 : 1];
   State state = table.state.load(std::memory_order_acquire);
   if (state == kEmpty && table.state.compare_exchange_strong(state, kFilling)) {

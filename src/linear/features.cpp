@@ -1,5 +1,6 @@
 #include "linear/features.hpp"
 
+#include "core/remembered.hpp"
 #include "os/os.hpp"
 
 #ifdef __x86_64__
@@ -17,8 +18,8 @@ bool has_avx512_bf16() { return has_all(Cpuid(7, 1).eax, bit_AVX512BF16); }
 
 bool has_fast_avx512_bf16() {
   // Every product asks, and in a virtual machine `cpuid` takes microseconds.
-  static const bool fast = has_avx512_bf16() && Cpuid(0).ebx == signature_AMD_ebx;
-  return fast;
+  static constinit Remembered<bool> fast;
+  return fast.get([] { return has_avx512_bf16() && Cpuid(0).ebx == signature_AMD_ebx; });
 }
 #elif defined(__aarch64__)
 bool has_neon_dot_product() { return os::has_arm_dot_product(); }

@@ -79,8 +79,11 @@ struct ListedKernel {
   const Kernel* kernel;
 };
 
-// All that this processor can run, in order of preference within each target.
-std::span<const ListedKernel> available_kernels();
+// In order of preference within each target.
+std::span<const ListedKernel> listed_kernels();
+
+// Whether this processor can run one of those rows.
+bool is_available(const ListedKernel& row);
 
 // Where a call runs. Tests and benchmarks can force a kernel, for the requests that it takes.
 struct Processor {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/remembered.hpp"
 #include "linear/kernels/list.hpp"
 
 namespace ogive::cpu::linear {
@@ -18,10 +19,19 @@ bool can_run(const ListedKernel& row) {
 
 }  // namespace
 
-std::span<const ListedKernel> available_kernels() {
-  static std::array<ListedKernel, kKernels.size()> rows;
-  static const auto end = std::copy_if(kKernels.begin(), kKernels.end(), rows.begin(), can_run);
-  return {rows.begin(), end};
+std::span<const ListedKernel> listed_kernels() { return kKernels; }
+
+bool is_available(const ListedKernel& row) {
+  static_assert(kKernels.size() <= 64);
+  static constinit Remembered<std::uint64_t> rows;
+  const std::uint64_t mask = rows.get([] {
+    std::uint64_t bits = 0;
+    for (std::size_t i = 0; i < kKernels.size(); ++i) {
+      if (can_run(kKernels[i])) bits |= std::uint64_t{1} << i;
+    }
+    return bits;
+  });
+  return (mask >> (&row - kKernels.data()) & 1U) != 0;
 }
 
 const Kernel& select(const Processor& processor, const Request& request) {
@@ -31,11 +41,12 @@ const Kernel& select(const Processor& processor, const Request& request) {
   Request transposed = request;
   transposed.column_major = !request.column_major;
   const bool must_match = forced != nullptr && forced->takes(transposed);
-  const std::span<const ListedKernel> rows = available_kernels();
   // Every target has kernels that need nothing more, and that between them take every request.
-  return *std::find_if(rows.begin(), rows.end(), [&](const ListedKernel& row) {
+  return *std::find_if(kKernels.begin(), kKernels.end(), [&](const ListedKernel& row) {
             const Kernel& kernel = *row.kernel;
-            if (row.target != processor.backend->target || !kernel.takes(request)) return false;
+            if (row.target != processor.backend->target || !is_available(row) ||
+                !kernel.takes(request))
+              return false;
             if (must_match) return kernel.packing == forced->packing;
             return kernel.faster == nullptr || kernel.faster();
           })->kernel;

@@ -26,7 +26,8 @@ TEST(Linear, TheTestsReachEveryKernel) {
       }
     }
   }
-  EXPECT_EQ(reached.size(), cpu::linear::available_kernels().size());
+  EXPECT_EQ(std::ssize(reached),
+            std::ranges::count_if(cpu::linear::listed_kernels(), cpu::linear::is_available));
   for (const std::string& name : reached) std::cout << name << '\n';
 }
 

@@ -121,7 +121,8 @@ inline std::vector<Target> targets_for(const ogive_view& x, const ogive_view& we
       (weight.cols > 1 && std::abs(weight.row_stride) <= std::abs(weight.col_stride));
   const bool all_bfloat16 = x.dtype == OGIVE_BFLOAT16 && weight.dtype == OGIVE_BFLOAT16;
   std::vector<Target> targets;
-  for (const cpu::linear::ListedKernel& row : cpu::linear::available_kernels()) {
+  for (const cpu::linear::ListedKernel& row : cpu::linear::listed_kernels()) {
+    if (!is_available(row)) continue;
     if (!row.kernel->takes({x.rows, quantized, all_bfloat16, column_major})) continue;
     targets.push_back({row.name, {&cpu::available_backends()[row.target], row.kernel}});
   }

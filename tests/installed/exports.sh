@@ -6,3 +6,6 @@ exported=$(nm --dynamic --defined-only --format=just-symbols "$1" | sort)
 echo "$exported"
 test -n "$declared"
 test "$declared" = "$exported"
+
+# Nor does it lock a local static, which would hang a child that is forked at that moment.
+if nm --demangle "$1" | grep 'guard variable for ogive::'; then exit 1; fi
