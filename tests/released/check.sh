@@ -22,7 +22,7 @@ for list in "$PWD"/tests/released/*.txt; do
     # A fixture lowers private thresholds, which need not exist today.
     sed -i '/monkeypatch.setattr/s/)$/, raising=False)/' tests/torch/conftest.py
     # Its other PyTorch tests are slow, or reach into private names.
-    tests=(tests/python tests/torch/test_torch_{functions,modules,stored}.py)
+    tests=(tests/python tests/torch/test_{interfaces,torch_{functions,modules,stored,docs}}.py)
     mapfile -t outdated < <(sed -n 's/^tests/--deselect=&/p' "$list")
     pytest --quiet "${tests[@]}" "${outdated[@]}"
   )
