@@ -1,36 +1,38 @@
-"""What users stored with the first release still opens. The files are never written again."""
+"""What users stored with release 0.1 still opens. The files are never written again."""
 
 from pathlib import Path
 
-import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
-from torch_forms import events, products
 
 import ogive.torch as ot
 
-STORED = Path(__file__).with_name("stored-0.1.pt")
+STORED = Path(__file__).with_name("0.1")
 
 
-@pytest.mark.usefixtures("any_size")
+def load(name):
+    return torch.load(STORED / name, weights_only=False)
+
+
 def test_pickled_modules():
-    stored = torch.load(STORED, weights_only=False)
+    stored = load("modules.pt")
     for name, (module, y) in stored["modules"].items():
         torch.testing.assert_close(module(stored["x"]), y, msg=name)
     patched, y = stored["modules"]["patched"]
-    assert products(patched, stored["x"]) == 2
+    assert repr(patched).count("ogive.Linear") == 2
     ot.unpatch(patched)
     assert type(patched[1]) is nn.GELU
     torch.testing.assert_close(patched(stored["x"]), y)
 
 
 def test_patched_models():
-    stored = torch.load(STORED.with_name("stored-0.1-patched.pt"), weights_only=False)
+    stored = load("patched.pt")
     x, (layer, _), (swapped, _) = stored["x"], stored["layer"], stored["activations"]
     for model, y in (stored["layer"], stored["activations"]):
-        with torch.no_grad():
-            assert events(model, x)["ogive::activation"] == 1
+        with torch.no_grad(), torch.profiler.profile() as profiler:
+            model(x)
+        assert [event.name for event in profiler.events()].count("ogive::activation") == 1
         torch.testing.assert_close(model(x), y)
         ot.unpatch(model)
         torch.testing.assert_close(model(x), y)
@@ -40,14 +42,13 @@ def test_patched_models():
 
 
 def test_an_exported_program():
-    stored = torch.load(STORED.with_name("stored-0.1-patched.pt"), weights_only=False)
-    program = torch.export.load(STORED.with_name("stored-0.1.pt2"))
+    stored, program = load("patched.pt"), torch.export.load(STORED / "exported.pt2")
     assert "ogive.feed_forward" in program.graph_module.code
     torch.testing.assert_close(program.module()(stored["x"]), stored["exported"])
 
 
 def test_state_dicts():
-    stored = torch.load(STORED, weights_only=False)
+    stored = load("modules.pt")
     for name, fresh in (
         ("FeedForward", ot.FeedForward(4, 6, "silu", gated=True)),
         ("PReLU", ot.PReLU(4)),
