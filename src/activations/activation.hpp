@@ -7,8 +7,11 @@
 //
 // These are optional too:
 //
-//   near_value, kNear         the bits of `value` for |x| < kNear, quicker on AVX2 and NEON
-//   value_without_underflow   the bits of `value`, with no step that has a subnormal result
+//   far_left(), far_right()   beyond them, the float32 value or derivative is below about 1e-25, so
+//                             that it or a product with it may be subnormal. `value` and `first`
+//                             then return an Unrounded, which a CPU can finish without a stall
+//   kUnderflow                exactly left of it, the float32 value is subnormal or zero
+//   start, finish             `value` in two parts, where the first is slow to come
 //   estimate, kEstimateError  on Doubles, a quicker value of a float32, and its relative error
 //   kTailEnd                  left of it, `flush_tail` makes the value and the derivative zero
 #pragma once
@@ -60,8 +63,18 @@ concept HasFastMode = requires(const A& activation, V x) {
   activation.fast_value(x);
 };
 
+template <class A, class V>
+concept HasStart = requires(V x) {
+  A::start(x);
+};
+
+template <class A>
+concept HasFarTail = requires(const A& activation) {
+  activation.far_left();
+};
+
 template <Function kFunction, class A, class V>
-OGIVE_INLINE V evaluate(const A& activation, V x) {
+OGIVE_INLINE auto evaluate_unrounded(const A& activation, V x) {
   if constexpr (kFunction == kFastValue && HasFastMode<A, V>) {
     return activation.fast_value(x);
   } else if constexpr (kFunction == kFastFirst && HasFastMode<A, V>) {
@@ -78,6 +91,11 @@ OGIVE_INLINE V evaluate(const A& activation, V x) {
     const V lean = select(abs(x) < __builtin_inf(), activation.lean(x), V(0.0));
     return activation.value(x) * fma(lean, 0x1p-48, 1.0);
   }
+}
+
+template <Function kFunction, class A, class V>
+OGIVE_INLINE V evaluate(const A& activation, V x) {
+  return evaluate_unrounded<kFunction>(activation, x);
 }
 
 }  // namespace ogive::OGIVE_TARGET

@@ -3,6 +3,7 @@
 
 #include "activations/activation.hpp"
 #include "math/decay.hpp"
+#include "math/underflow.hpp"
 
 namespace ogive::OGIVE_TARGET {
 
@@ -24,14 +25,16 @@ struct Elu : Activation<V> {
   [[nodiscard]] OGIVE_INLINE V value(V x) const {
     return select(x < 0.0, alpha * expm1_negative(min(0.0, x)), x);
   }
-  [[nodiscard]] OGIVE_INLINE V first(V x) const { return select(x > 0.0, V(1.0), left_slope(x)); }
-  [[nodiscard]] OGIVE_INLINE V second(V x) const { return select(x > 0.0, V(0.0), left_slope(x)); }
+  // On the left, both derivatives are alpha * exp(x). Rebuilding that from the value would cancel.
+  [[nodiscard]] OGIVE_INLINE Unrounded<V> first(V x) const { return left_slope_or(x, 1.0); }
+  [[nodiscard]] OGIVE_INLINE V second(V x) const { return left_slope_or(x, 0.0); }
 
-  // alpha * exp(x) from x: rebuilding it from the value would cancel.
-  [[nodiscard]] OGIVE_INLINE V left_slope(V x) const {
+  [[nodiscard]] OGIVE_INLINE Unrounded<V> left_slope_or(V x, V right) const {
     const Scaled<V> e = exponential(clamp(-x, V(0.0), exponential.limit));
-    return e.scale * alpha * e.mantissa;
+    return {select(x > 0.0, right, V(-0.0)), select(x > 0.0, V(0.0), e.scale * -alpha), e.mantissa};
   }
+
+  [[nodiscard]] OGIVE_INLINE V far_left() const { return exponential.far_left(); }
 
   static OGIVE_INLINE V lean(V x) { return select(x < 0.0, V(-1.0), V(0.0)); }
 };

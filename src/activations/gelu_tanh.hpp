@@ -32,11 +32,13 @@ struct GeluTanh : Activation<V> {
   // u / ln 2 = a * bracket passes 100, so one rounding of the bracket would be many of the result.
   static OGIVE_INLINE Logistic<V> at(V a) { return {a, bracket(a, spread<V>(kTanhFormCubic<T>))}; }
 
-  static OGIVE_INLINE V value(V x) {
+  static OGIVE_INLINE V far_left() { return kTailEnd; }
+
+  static OGIVE_INLINE Unrounded<V> value(V x) {
     const V a = min_abs(x, kTanhFormLimit<T>);
     return at(a).ramp(x, a);
   }
-  static OGIVE_INLINE V first(V x) {
+  static OGIVE_INLINE Unrounded<V> first(V x) {
     const V a = min_abs(x, kTanhFormLimit<T>);
     return at(a).ramp_first(x, a * horner(kTanhFormSlope<T>, a * a));
   }

@@ -36,7 +36,9 @@ struct Mish : Activation<V> {
     }
   };
 
-  [[nodiscard]] OGIVE_INLINE V value(V x) const {
+  [[nodiscard]] OGIVE_INLINE V far_left() const { return exponential.far_left(); }
+
+  [[nodiscard]] OGIVE_INLINE Unrounded<V> value(V x) const {
     const V a = min_abs(x, exponential.limit);
     const Terms t(x, exponential(a));
     const V m = t.decay.mantissa;
@@ -45,14 +47,14 @@ struct Mish : Activation<V> {
     return ramp_from_tail(x, a * t.decay.scale, fma(m, share, select(t.left, m, V(0.0))));
   }
 
-  [[nodiscard]] OGIVE_INLINE V first(V x) const {
+  [[nodiscard]] OGIVE_INLINE Unrounded<V> first(V x) const {
     const V a = magnitude(x, exponential.limit);
     const Terms t(x, exponential(a));
     const V k = fma(a, t.e, a);
     const V numerator = select(t.left, fma(t.top, t.d, t.d - k), t.e * (t.d - k));
     const V tail = t.decay.mantissa * numerator / (t.d * t.d);
-    const V scale = select(t.left, t.decay.scale, -t.decay.scale);
-    return fma(scale, tail, select(t.left, V(0.0), V(1.0)));
+    const V scale = select(t.left, -t.decay.scale, t.decay.scale);
+    return {select(t.left, V(0.0), V(1.0)), scale, tail};
   }
 
   [[nodiscard]] OGIVE_INLINE V second(V x) const {

@@ -17,7 +17,7 @@ struct Sigmoid : Activation<V>, LogisticCurve<V> {
 
   OGIVE_INLINE Sigmoid() : LogisticCurve<V>(1, 1) {}
 
-  [[nodiscard]] OGIVE_INLINE V value(V x) const { return this->at(x).value(x); }
+  [[nodiscard]] OGIVE_INLINE Unrounded<V> value(V x) const { return this->at(x).value(x); }
 };
 
 }  // namespace ogive::OGIVE_TARGET

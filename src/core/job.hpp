@@ -76,6 +76,7 @@ struct Formula {
   bool wide;            // compute in float64, not float32
   bool flush;           // a subnormal result may be zero
   bool flush_tail;      // and so may one past the activation's kTailEnd
+  bool avoid_stalls;    // it pays a CPU to build subnormal results in integers
   bool stochastic;
   float dropout;
   double keep_scale;     // 1 / (1 - dropout)

@@ -11,7 +11,8 @@ namespace ogive {
 template <class T>
 class Remembered {
  public:
-  T get(T (*compute)()) {
+  template <class Compute>
+  T get(Compute compute) {
     if (!known_.load(std::memory_order_acquire)) {
       value_.store(compute(), std::memory_order_relaxed);
       known_.store(true, std::memory_order_release);

@@ -66,6 +66,15 @@ const Backend* chosen_backend() {
   return chosen.get(choose);
 }
 
+bool stalls_on_subnormals() {
+#ifdef __x86_64__
+  static constinit Remembered<bool> stalls;
+  return stalls.get([] { return Cpuid(0).ebx != signature_AMD_ebx; });
+#else
+  return false;
+#endif
+}
+
 void run(const Backend& backend, const Job& job, const ogive_executor* executor) {
   struct Work {
     const Backend& backend;

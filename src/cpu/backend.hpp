@@ -34,6 +34,9 @@ std::span<const Backend> available_backends();
 // The best one that OGIVE_ISA allows, or null if that variable names no target.
 const Backend* chosen_backend();
 
+// Whether this processor takes a hundred cycles over a subnormal number. AMD's and Arm's do not.
+bool stalls_on_subnormals();
+
 void run(const Backend& backend, const Job& job, const ogive_executor* executor);
 
 }  // namespace ogive::cpu

@@ -9,9 +9,9 @@
 namespace ogive::cpu {
 
 #ifdef __x86_64__
-inline constexpr bool kSubnormalsAreSlow = true;
+inline constexpr bool kMayStallOnSubnormals = true;
 #else
-inline constexpr bool kSubnormalsAreSlow = false;
+inline constexpr bool kMayStallOnSubnormals = false;
 #endif
 
 // Rounds to nearest, keeps subnormals and traps nothing. Afterwards the thread has its own modes

@@ -11,6 +11,9 @@ inline constexpr std::int64_t kPrefetchBytes = 2048;
 // Whether the target has kernels that compute in float64.
 inline constexpr bool kHasWideKernels = !kSmallBuild || Floats::kCount == 1;
 
+// Without these, dropout, 16-bit and gated backward calls go through the tile machine.
+inline constexpr bool kHasAllShapes = !kSmallBuild && Floats::kCount > 1;
+
 // What a kernel does about the tiniest float32 results.
 enum class Underflow {
   kByProcessor,   // they are subnormal, or zero if the thread flushes
@@ -20,7 +23,7 @@ enum class Underflow {
 
 OGIVE_INLINE Underflow underflow_of(const Formula& f) {
   if (f.flush_tail) return Underflow::kPastTailEnd;
-  return f.flush ? Underflow::kByProcessor : Underflow::kWithoutStall;
+  return f.avoid_stalls && !f.flush ? Underflow::kWithoutStall : Underflow::kByProcessor;
 }
 
 // The operands of a 16-bit kernel that may have either the storage type or the compute type.
@@ -33,6 +36,8 @@ struct Streams {
   std::int64_t ahead = kPrefetchBytes;  // how far past each access to prefetch
   unsigned stored = kShapedSlots;       // those with the storage type, not the compute type
   Underflow underflow = Underflow::kByProcessor;
+  const std::byte* uniforms = nullptr;  // for dropout, a random number for each element
+  double dropout = 0, keep_scale = 1;
 };
 
 // `count` is a multiple of kStepCount. An output may be exactly an input.
@@ -44,6 +49,7 @@ struct Purpose {
   Function function;  // the derivative, if `slots` has kXGrad
   unsigned slots;
   ogive_dtype storage;  // float64 if and only if that is the compute type
+  bool dropout = false;
 };
 
 // Null if there is none. For the compute type there is always one without biases or kUpGrad.

@@ -2,13 +2,11 @@
 #include "activations/all.hpp"
 #include "core/shape.hpp"
 #include "cpu/step.hpp"
+#include "cpu/value_loop.hpp"
 #include "formats/formats.hpp"
 
 namespace ogive::OGIVE_TARGET {
 namespace {
-
-// Without these, 16-bit and gated backward calls go through the tile machine.
-constexpr bool kHasAllShapes = !kSmallBuild && Floats::kCount > 1;
 
 template <class A, class V, class Storage, Function kValueFunction, Function kDerivative>
 Kernel choose_shape(unsigned slots) {
@@ -39,8 +37,8 @@ Kernel choose_narrow(const Purpose& p) {
       return choose_shape<A, Floats, Float32, kFastValue, kFastFirst>(p.slots);
     }
   }
-  if constexpr (GainsNearZero<A, Floats>) {
-    if (p.storage == OGIVE_FLOAT32 && kValueShape.fits(p.slots)) return branching_loop<A>;
+  if constexpr (Floats::kCount > 1 && HasStart<A, Floats>) {
+    if (p.storage == OGIVE_FLOAT32 && kValueShape.fits(p.slots) && !p.dropout) return value_loop<A>;
   }
   if (p.storage == OGIVE_FLOAT32) return choose_shape<A, Floats, Float32, kValue, kFirst>(p.slots);
   if constexpr (kHasAllShapes) {
@@ -64,6 +62,7 @@ Kernel choose(const Purpose& p) {
 }  // namespace
 
 Kernel kernel_for(const Purpose& purpose) {
+  if (purpose.dropout && !kHasAllShapes) return nullptr;
   if (purpose.function == kPreciseValue) {
     return purpose.storage == OGIVE_FLOAT32 ? precise_kernel_for(purpose.activation) : nullptr;
   }

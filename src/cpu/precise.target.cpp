@@ -2,7 +2,7 @@
 #include "patterns/precise.hpp"
 
 #include "activations/all.hpp"
-#include "cpu/step.hpp"
+#include "cpu/step_machine.hpp"
 
 namespace ogive::OGIVE_TARGET {
 namespace {
@@ -16,6 +16,8 @@ void precise_loop(const Streams& streams, std::int64_t count, double parameter) 
   std::byte* const to = streams.data[kY];
   constexpr std::int64_t kWidth = sizeof(Floats);
   for (std::int64_t at = 0; at < count / Floats::kCount * kWidth; at += kRegisters * kWidth) {
+    prefetch(from, at + kPrefetchBytes);
+    prefetch(to, at + kPrefetchBytes);
     const auto x = load_registers<kRegisters>(from + at);
     store_registers(to + at, precise_values<A>(kNumber, parameter, x));
   }

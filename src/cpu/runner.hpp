@@ -15,8 +15,8 @@ void add(double* __restrict sums, const std::byte* __restrict terms, int count) 
 }
 
 // A kernel reads and writes its operands where they lie if it can. The others are staged in tiles:
-// biases of a third type, a result that is yet to be dropped out, scaled or converted, and a
-// gradient after its dropout.
+// biases of a third type, a result that is yet to be scaled or converted, and dropout's random
+// numbers.
 template <class V>
 class Runner {
  public:
@@ -34,16 +34,14 @@ class Runner {
       if (job.operand[slot].dtype == kComputeType<V>) computed |= 1U << slot;
     });
     staged_ = f.slots & (kShapedSlots | kColumnSlots) & ~stored & ~(computed & kEitherTypeSlots);
-    if (f.dropout != 0) {
-      if (f.wide || (f.backward() && (f.has(kY) || !f.has(kGrad)))) return;
-      staged_ |= f.backward() ? slot_bits(kGrad) : slot_bits(kY) & ~computed;
-    }
     if ((staged_ & ~kEitherTypeSlots) != 0) return;
     kernel_ = kernel_for({f.activation, f.backward() ? f.derivative : f.value,
-                          f.slots & ~slot_bits(kScales), storage});
+                          f.slots & ~slot_bits(kScales), storage, f.dropout != 0});
     streams_.slots = f.slots & ~slot_bits(kScales);
     streams_.stored = stored & ~staged_;
     streams_.underflow = underflow_of(f);
+    streams_.dropout = f.dropout;
+    streams_.keep_scale = f.keep_scale;
   }
 
   // Writes up to a tile of a forward call's results to `to`, as padded numbers of V's type. Their
@@ -90,7 +88,7 @@ class Runner {
   using T = typename V::Scalar;
 
   // Which of the machine's spare tiles stages what.
-  enum Stage : int { kStagedResult, kStagedGrad, kStagedBias, kStagedUpBias };
+  enum Stage : int { kStagedResult, kStagedGrad, kStagedBias, kStagedUpBias, kUniforms };
   static_assert(kBias == kGrad + 1 && kUpBias == kGrad + 2);
 
   template <class Visit>
@@ -106,10 +104,7 @@ class Runner {
 
   const std::byte* stage_input(int slot, std::int64_t row, std::int64_t col, int count) {
     Tile& tile = machine_.spare(kStagedGrad + slot - kGrad);
-    const std::byte* const loaded = load_tile<V>(fetch_ahead(job_, slot, row, col, count), tile);
-    if (slot != kGrad || job_.formula.dropout == 0) return loaded;
-    apply_dropout(job_.formula, row * job_.cols() + col, count, loaded, tile.bytes);
-    return tile.bytes;
+    return load_tile<V>(fetch_ahead(job_, slot, row, col, count), tile);
   }
 
   // A staged result goes to `y`.
@@ -125,10 +120,12 @@ class Runner {
             slot == kY ? y : const_cast<std::byte*>(stage_input(slot, row, col, count));
       }
     });
-    kernel_(streams_, count, f.parameter);
-    if (f.dropout != 0 && !f.backward()) {
-      apply_dropout(f, row * job_.cols() + col, count, streams_.data[kY], streams_.data[kY]);
+    if (f.dropout != 0) {
+      std::byte* const uniforms = machine_.spare(kUniforms).bytes;
+      draw_uniform<V>(f, row * job_.cols() + col, count, uniforms);
+      streams_.uniforms = uniforms;
     }
+    kernel_(streams_, count, f.parameter);
   }
 
   void run_machine(std::int64_t row, std::int64_t col, int count) {

@@ -1,10 +1,7 @@
 // The loop that runs a pattern in registers. Optional operands are branches in it.
 #pragma once
 
-#include "activations/activation.hpp"
-#include "cpu/fp_state.hpp"
-#include "cpu/kernel.hpp"
-#include "patterns/registers.hpp"
+#include "cpu/step_machine.hpp"
 
 namespace ogive::OGIVE_TARGET {
 
@@ -15,91 +12,11 @@ struct Unconverted {
   static OGIVE_INLINE void store(void* to, V x) { x.store(to); }
 };
 
-template <int kCount>
-OGIVE_INLINE Registers<Floats, kCount> load_registers(const std::byte* from) {
-  Registers<Floats, kCount> x;
-  OGIVE_UNROLL
-  for (int i = 0; i < kCount; ++i) x.v[i] = Floats::load(from + i * sizeof(Floats));
-  return x;
-}
-
-template <int kCount>
-OGIVE_INLINE void store_registers(std::byte* to, const Registers<Floats, kCount>& x) {
-  OGIVE_UNROLL
-  for (int i = 0; i < kCount; ++i) x.v[i].store(to + i * sizeof(Floats));
-}
-
-template <class A, class V>
-concept GainsNearZero = V::kLargestTable == 8 && requires(const A& activation, V x) {
-  activation.near_value(x);
-};
-
-// A step's registers, with no knowledge of where they come from.
-template <class V>
-struct StepMachine : RegisterMachine<V, kStepRegisters> {
+// The operands of one step, in memory.
+template <class V, class Storage>
+struct StepMemory {
   using Block = Registers<V, kStepRegisters>;
 
-#ifndef OGIVE_NATIVE_PRODUCT
-  // `product` differs from a multiplication only where that gives NaN, so one test serves a step.
-  static OGIVE_INLINE Block multiply(const Block& a, const Block& b) requires(V::kCount > 1) {
-    const Block ab = StepMachine::map([](V p, V q) OGIVE_LAMBDA { return p * q; }, a, b);
-    const auto numbers = are_numbers(ab.v[0], ab.v[1]) & are_numbers(ab.v[2], ab.v[3]);
-    if (__builtin_expect(V::all(numbers), 1)) return ab;
-    return StepMachine::map([](V p, V q) OGIVE_LAMBDA { return product(p, q); }, a, b);
-  }
-#endif
-
-  // Whether every |x| is under the limit. Magnitudes are ordered as their bits are, with NaN last.
-  static OGIVE_INLINE bool all_within(const Block& x, V limit) {
-    auto top = bits(abs(x.v[0]));
-    OGIVE_UNROLL
-    for (int i = 1; i < kStepRegisters; ++i) {
-      const auto size = bits(abs(x.v[i]));
-      top = size > top ? size : top;
-    }
-    return V::all(V::from_bits(top) < limit);
-  }
-
-  template <Function kFunction, class A>
-  static OGIVE_INLINE Block apply(const A& activation, const Block& x, Underflow underflow) {
-    if constexpr (kFunction == kValue && GainsNearZero<A, V>) {
-      if (__builtin_expect(all_within(x, A::kNear), 1)) {
-        return StepMachine::map([&](V v) OGIVE_LAMBDA { return activation.near_value(v); }, x);
-      }
-    }
-    return apply_anywhere<kFunction>(activation, x, underflow);
-  }
-
-  // No branch here changes a bit of the result, other than that for kPastTailEnd.
-  template <Function kFunction, class A, int kCount>
-  static OGIVE_INLINE Registers<V, kCount> apply_anywhere(const A& activation,
-                                                          Registers<V, kCount> x,
-                                                          Underflow underflow) {
-    using Machine = RegisterMachine<V, kCount>;
-    if constexpr (kFunction == kValue && cpu::kSubnormalsAreSlow && V::kCount > 1 &&
-                  requires { activation.value_without_underflow(x.v[0]); }) {
-      if (underflow == Underflow::kWithoutStall) {
-        return Machine::map([&](V v) OGIVE_LAMBDA { return activation.value_without_underflow(v); },
-                            x);
-      }
-    }
-    if constexpr ((kFunction == kValue || kFunction == kFirst) && std::is_same_v<V, Floats> &&
-                  requires { A::kTailEnd; }) {
-      if (underflow == Underflow::kPastTailEnd) {
-        const V far = -__builtin_inf();
-        x = Machine::map([&](V v) OGIVE_LAMBDA { return select(v < A::kTailEnd, far, v); }, x);
-      }
-    }
-    return Machine::map([&](V v) OGIVE_LAMBDA { return evaluate<kFunction>(activation, v); }, x);
-  }
-};
-
-// One step of a loop.
-template <class A, class V, class Storage, Function kFunction>
-struct Step : StepMachine<V> {
-  using Block = Registers<V, kStepRegisters>;
-
-  const A& activation;
   const Streams& streams;
   std::int64_t at;
 
@@ -144,79 +61,134 @@ struct Step : StepMachine<V> {
       accumulate(streams.data[sum] + (at + i * V::kCount) * sizeof(double), terms.v[i]);
     }
   }
+};
 
-  template <bool kDerivative>
-  [[nodiscard]] OGIVE_INLINE Block activate(const Block& x, const Factor<Block>& by) const {
-    constexpr Function kWanted = kDerivative ? kFunction : value_beside(kFunction);
-    return times(*this, Step::template apply<kWanted>(activation, x, streams.underflow), by);
+// What the activation takes in one step: x with its bias and, if kStarted, the `start` on that.
+template <class A, class V, bool kStarted>
+struct StepInputs {
+  Registers<V, kStepRegisters> x;
+
+  template <Function kFunction, class Memory>
+  OGIVE_INLINE void read(const Memory& memory, bool biased) {
+    using Machine = StepMachine<V>;
+    x = memory.load(kX);
+    if (biased)
+      x = Machine::map([](V a, V b) OGIVE_LAMBDA { return a + b; }, x, memory.load(kBias));
+    if constexpr (kHasTail<kFunction, V> && requires { A::kTailEnd; }) {
+      if (memory.streams.underflow == Underflow::kPastTailEnd) {
+        const V end = -__builtin_inf();
+        x = Machine::map([&](V v) OGIVE_LAMBDA { return select(v < A::kTailEnd, end, v); }, x);
+      }
+    }
   }
 
-  static Block uniform() { __builtin_unreachable(); }
+  template <Function kFunction>
+  [[nodiscard]] OGIVE_INLINE auto last_step(const A& activation, int i) const {
+    return evaluate_unrounded<kFunction>(activation, x.v[i]);
+  }
+};
+
+template <class A, class V>
+struct StepInputs<A, V, true> : StepInputs<A, V, false> {
+  decltype(A::start(V{})) started[kStepRegisters];
+
+  template <Function kFunction, class Memory>
+  OGIVE_INLINE void read(const Memory& memory, bool biased) {
+    StepInputs<A, V, false>::template read<kFunction>(memory, biased);
+    OGIVE_UNROLL
+    for (int i = 0; i < kStepRegisters; ++i) started[i] = A::start(this->x.v[i]);
+  }
+
+  // GCC would copy the whole struct in memory.
+  OGIVE_INLINE void take(const StepInputs& other) {
+    this->x = other.x;
+    OGIVE_UNROLL
+    for (int i = 0; i < kStepRegisters; ++i) started[i] = other.started[i];
+  }
+
+  template <Function kFunction>
+  [[nodiscard]] OGIVE_INLINE auto last_step(const A& /*activation*/, int i) const {
+    return A::finish(this->x.v[i], started[i]);
+  }
+};
+
+// The machine for one step of a loop.
+template <class A, class V, class Storage, Function kFunction, class Inputs>
+struct Step : StepMachine<V> {
+  using Block = Registers<V, kStepRegisters>;
+
+  const A& activation;
+  const StepMemory<V, Storage>& memory;
+  const Inputs& inputs;
+
+  [[nodiscard]] OGIVE_INLINE Block load(Slot slot) const {
+    return slot == kX ? inputs.x : memory.load(slot);
+  }
+
+  // With no limit in the formula, x is that of the inputs.
+  template <bool kDerivative>
+  [[nodiscard]] OGIVE_INLINE Block activate(const Block& x, const Factor<Block>& by) {
+    constexpr Function kWanted = kDerivative ? kFunction : value_beside(kFunction);
+    const auto last_step = [&](int i) OGIVE_LAMBDA {
+      return inputs.template last_step<kWanted>(activation, i);
+    };
+    const Underflow underflow = memory.streams.underflow;
+    return times(*this, this->template round<kWanted>(activation, x, underflow, last_step), by);
+  }
+
+  [[nodiscard]] OGIVE_INLINE Block uniform() const {
+    return load_registers<kStepRegisters, V>(memory.streams.uniforms +
+                                             memory.at * sizeof(typename V::Scalar));
+  }
+};
+
+// A shape less x's bias, which the inputs already have; and perhaps dropout.
+template <Shape kShape>
+struct StepFormula : PlainFormula<kShape> {
+  bool drops;
+  double dropout, keep_scale;
+
+  [[nodiscard]] OGIVE_INLINE bool has(int slot) const {
+    return slot != kBias && PlainFormula<kShape>::has(slot);
+  }
+  [[nodiscard]] OGIVE_INLINE bool biased() const { return PlainFormula<kShape>::has(kBias); }
+  [[nodiscard]] OGIVE_INLINE bool random() const {
+    return kHasAllShapes && kShape.optional != 0 && __builtin_expect(drops, 0);
+  }
 };
 
 template <class A, class V, class Storage, Function kFunction, Shape kShape>
 void loop(const Streams& given, std::int64_t count, double parameter) {
+  // As in value_loop. With narrower registers, holding two steps' inputs costs more than it gains.
+  constexpr bool kEarly = kFunction == kValue && V::kCount == 16 && HasStart<A, V>;
+  constexpr std::int64_t kStride = std::int64_t{kStepRegisters} * V::kCount;
+  using Memory = StepMemory<V, Storage>;
+  using Inputs = StepInputs<A, V, kEarly>;
+
   const Streams streams = given;  // which no store can now alias
-  const PlainFormula<kShape> f = {streams.slots};
+  const StepFormula<kShape> f = {
+      {streams.slots}, streams.uniforms != nullptr, streams.dropout, streams.keep_scale};
   const auto activation = make_activation<A>(parameter);
-  for (std::int64_t at = 0; at < count; at += kStepRegisters * V::kCount) {
-    Step<A, V, Storage, kFunction> step = {{}, activation, streams, at};
-    const auto results = Pattern(step, f).results();
-    if (f.has(kY)) step.store(kY, results.y);
-    if (f.has(kXGrad)) step.store(kXGrad, results.x_grad);
-    if (f.has(kUpGrad)) step.store(kUpGrad, results.up_grad);
-    if (f.has(kBiasGrad)) step.add(kBiasGrad, results.x_grad);
-    if (f.has(kUpBiasGrad)) step.add(kUpBiasGrad, results.up_grad);
-  }
-}
-
-// The plain float32 value of an activation that GainsNearZero. In some layers of a model the branch
-// cannot be predicted, so each step's is decided a step early: the processor then recovers from a
-// wrong guess while it still has arithmetic to do.
-template <class A, Underflow kUnderflow>
-void branching_loop(const Streams& streams, std::int64_t count, double parameter) {
-  constexpr int kAtOnce = native::kRegisters / 8;  // more would spill
-  using Group = RegisterMachine<Floats, kAtOnce>;
-  const auto activation = make_activation<A>(parameter);
-  const std::byte* const x = streams.data[kX];
-  std::byte* const y = streams.data[kY];
-  const auto is_near = [&](std::int64_t at) OGIVE_LAMBDA {
-    return StepMachine<Floats>::all_within(load_registers<kStepRegisters>(x + at), A::kNear);
-  };
-  const auto near_value = [&](Floats v) OGIVE_LAMBDA { return activation.near_value(v); };
-  const auto run_step = [&](std::int64_t step, auto f) OGIVE_LAMBDA {
-    OGIVE_UNROLL
-    for (int first = 0; first < kStepRegisters; first += kAtOnce) {
-      const std::int64_t at = step + first * std::int64_t{sizeof(Floats)};
-      prefetch(x, at + kPrefetchBytes);
-      prefetch(y, at + kPrefetchBytes);
-      store_registers(y + at, f(load_registers<kAtOnce>(x + at)));
-    }
-  };
-  const std::int64_t last = count * std::int64_t{sizeof(float)} - kStepBytes;
-  bool next_is_near = last >= 0 && is_near(0);
-  for (std::int64_t at = 0; at <= last; at += kStepBytes) {
-    const bool near = next_is_near;
-    if (__builtin_expect(at < last, 1)) next_is_near = is_near(at + kStepBytes);
-    if (near) {
-      run_step(at, [&](const auto& v) OGIVE_LAMBDA { return Group::map(near_value, v); });
+  Inputs next;
+  if (kEarly && count != 0) next.template read<kFunction>(Memory{streams, 0}, f.biased());
+  for (std::int64_t at = 0; at < count; at += kStride) {
+    const Memory memory = {streams, at};
+    Inputs inputs;
+    if constexpr (kEarly) {
+      inputs.take(next);
+      next.template read<kFunction>(Memory{streams, lesser(at + kStride, count - kStride)},
+                                    f.biased());
+      keep_order();
     } else {
-      run_step(at, [&](const auto& v) OGIVE_LAMBDA {
-        return StepMachine<Floats>::apply_anywhere<kValue>(activation, v, kUnderflow);
-      });
+      inputs.template read<kFunction>(memory, f.biased());
     }
-  }
-}
-
-template <class A>
-void branching_loop(const Streams& streams, std::int64_t count, double parameter) {
-  switch (streams.underflow) {
-    case Underflow::kByProcessor:
-      return branching_loop<A, Underflow::kByProcessor>(streams, count, parameter);
-    case Underflow::kWithoutStall:
-      return branching_loop<A, Underflow::kWithoutStall>(streams, count, parameter);
-    case Underflow::kPastTailEnd:
-      return branching_loop<A, Underflow::kPastTailEnd>(streams, count, parameter);
+    Step<A, V, Storage, kFunction, Inputs> step = {{}, activation, memory, inputs};
+    const auto results = Pattern(step, f).results();
+    if (f.has(kY)) memory.store(kY, results.y);
+    if (f.has(kXGrad)) memory.store(kXGrad, results.x_grad);
+    if (f.has(kUpGrad)) memory.store(kUpGrad, results.up_grad);
+    if (f.has(kBiasGrad)) memory.add(kBiasGrad, results.x_grad);
+    if (f.has(kUpBiasGrad)) memory.add(kUpBiasGrad, results.up_grad);
   }
 }
 

@@ -57,6 +57,23 @@ void scatter(const Run& run, const std::byte* from) {
   copy(run.operand.data, run.stride, from, size, run.count, size);
 }
 
+// The codes of y / scale, with no division and no subnormal step, for a scale far from float32's
+// limits. Given the rounded reciprocal, one correction gives the correctly rounded quotient
+// (Brisebarre, Muller and Raina, 2004).
+OGIVE_INLINE void store_integers(Integer8 format, float scale, const std::byte* from, std::byte* to,
+                                 std::int64_t count) {
+  const Floats divisor = scale;
+  const Floats reciprocal = 1 / scale;
+  const Floats low = divisor * -format.zero;
+  const Floats high = divisor * (255 - format.zero);
+  for (std::int64_t i = 0; i < count; i += Floats::kCount) {
+    const Floats given = Floats::load(from + i * Float32::kSize);
+    const Floats y = select(abs(given) > divisor * 0.25, clamp(given, low, high), Floats(0.0));
+    const Floats rough = y * reciprocal;
+    format.store_in_range(to + i, fma(fma(-rough, divisor, y), reciprocal, rough));
+  }
+}
+
 Run without_scale(Run run) {
   run.operand.scale = 1;
   return run;
@@ -89,6 +106,11 @@ void store_tile<Floats>(const Run& run, const std::byte* from) {
   const std::int64_t count = padded_count(run);
   with_format(run.operand.dtype, run.operand.zero_point, [&](auto format) OGIVE_LAMBDA {
     constexpr int kSize = decltype(format)::kSize;
+    if constexpr (std::is_same_v<decltype(format), Integer8>) {
+      if (Floats::kCount > 1 && run.operand.scale > 0x1p-60F && run.operand.scale < 0x1p60F) {
+        return store_integers(format, run.operand.scale, from, to, count);
+      }
+    }
     for (std::int64_t i = 0; i < count; i += Floats::kCount) {
       const Floats y = Floats::load(from + i * Float32::kSize);
       format.store(to + i * kSize, kSize == 1 ? y / scale : y);

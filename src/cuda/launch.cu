@@ -1,6 +1,7 @@
 // All that calls the CUDA runtime: finding out about the device, checking operands, and launching.
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "cuda/device.hpp"
@@ -88,24 +89,58 @@ bool is_touched(const Job& job, int slot) {
   return slot == kScales ? job.rows != 0 : job.rows * job.cols() != 0;
 }
 
-cudaError_t queue(const Job& job, const Launch& one, cudaStream_t stream) {
-  const Entry entry =
-      with_part(job, one, [&](auto part) { return entry_in<decltype(part)::value>(job, one); });
-  if (entry.shared_bytes > kUsualSharedBytes) {
-    const cudaError_t status = cudaFuncSetAttribute(
-        entry.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, entry.shared_bytes);
-    if (status != cudaSuccess) return status;
+// A launch in the runtime's terms.
+class Request {
+ public:
+  Request(const Job& job, const Launch& one, cudaStream_t stream)
+      : entry_(with_part(job, one,
+                         [&](auto part) { return entry_in<decltype(part)::value>(job, one); })),
+        config_{static_cast<unsigned>(one.teams * one.cluster),
+                static_cast<unsigned>(one.threads),
+                static_cast<std::size_t>(entry_.shared_bytes),
+                stream,
+                &cluster_,
+                one.cluster == 1 ? 0U : 1U},
+        arguments_{const_cast<Job*>(&job), const_cast<Launch*>(&one)} {
+    cluster_.val.clusterDim = {static_cast<unsigned>(one.cluster), 1, 1};
   }
-  cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
-  cluster.val.clusterDim = {static_cast<unsigned>(one.cluster), 1, 1};
-  const cudaLaunchConfig_t config = {static_cast<unsigned>(one.teams * one.cluster),
-                                     static_cast<unsigned>(one.threads),
-                                     static_cast<std::size_t>(entry.shared_bytes),
-                                     stream,
-                                     &cluster,
-                                     one.cluster == 1 ? 0U : 1U};
-  void* arguments[] = {const_cast<Job*>(&job), const_cast<Launch*>(&one)};
-  return cudaLaunchKernelExC(&config, entry.kernel, arguments);
+  Request(const Request&) = delete;
+
+  // A small GPU or a MIG slice can have clusters, but too few multiprocessors in a group for ours.
+  [[nodiscard]] bool has_room() const {
+    if (config_.numAttrs == 0) return true;
+    int blocks = 0;
+    return allow_shared_memory() == cudaSuccess &&
+           cudaOccupancyMaxPotentialClusterSize(&blocks, entry_.kernel, &config_) == cudaSuccess &&
+           blocks >= kClusterBlocks;
+  }
+
+  cudaError_t queue() {
+    const cudaError_t status = allow_shared_memory();
+    return status != cudaSuccess ? status
+                                 : cudaLaunchKernelExC(&config_, entry_.kernel, arguments_);
+  }
+
+ private:
+  [[nodiscard]] cudaError_t allow_shared_memory() const {
+    if (entry_.shared_bytes <= kUsualSharedBytes) return cudaSuccess;
+    return cudaFuncSetAttribute(entry_.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                entry_.shared_bytes);
+  }
+
+  Entry entry_;
+  cudaLaunchAttribute cluster_ = {cudaLaunchAttributeClusterDimension};
+  cudaLaunchConfig_t config_;
+  void* arguments_[2];
+};
+
+// The sums have the same bits without clusters.
+Plan plan_that_fits(const Job& job, Device device) {
+  const Plan plan = plan_launches(job, device);
+  const auto fits = [&](const Launch& one) { return Request(job, one, nullptr).has_room(); };
+  if (std::all_of(plan.begin(), plan.end(), fits)) return plan;
+  device.clusters = false;
+  return plan_launches(job, device);
 }
 
 }  // namespace
@@ -122,8 +157,8 @@ const char* launch(const Job& job, void* stream) {
     if (!is_touched(job, slot)) continue;
     if (const char* found = check_memory(gpu, job.operand[slot].data)) return found;
   }
-  for (const Launch& one : plan_launches(job, gpu.device)) {
-    const cudaError_t status = queue(job, one, static_cast<cudaStream_t>(stream));
+  for (const Launch& one : plan_that_fits(job, gpu.device)) {
+    const cudaError_t status = Request(job, one, static_cast<cudaStream_t>(stream)).queue();
     if (status != cudaSuccess) return problem_of(status);
   }
   return nullptr;

@@ -32,7 +32,7 @@ inline constexpr int kTableBytes = 2 << 16;
 // GPU memory keeps the 16-bit tables between launches, one for each activation and type.
 inline constexpr int kCachedVectors = OGIVE_ACTIVATION_COUNT * 2 * (kTableBytes / kVectorBytes);
 
-// The most blocks in a cluster that every GPU with clusters allows.
+// The largest portable cluster. A launch first asks whether the GPU has room for one.
 inline constexpr int kClusterBlocks = 8;
 
 // What the plan needs to know of a GPU.

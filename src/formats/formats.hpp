@@ -77,8 +77,11 @@ struct Integer8 {
            rounder;
   }
   OGIVE_INLINE void store(void* to, Floats x) const {
-    const Floats held = select(is_number(x), clamp<Floats>(x, -zero, 255 - zero), Floats(0.0));
-    native::narrow<1>(to, ((bits(held + kRounder) + unsigned(zero)) & 255U) ^ flip);
+    store_in_range(to, select(is_number(x), clamp<Floats>(x, -zero, 255 - zero), Floats(0.0)));
+  }
+  // x must round to a number that has a code.
+  OGIVE_INLINE void store_in_range(void* to, Floats x) const {
+    native::narrow<1>(to, ((bits(x + kRounder) + unsigned(zero)) & 255U) ^ flip);
   }
 };
 

@@ -37,13 +37,15 @@ struct Minifloat {
   // To nearest, with ties to even.
   static OGIVE_INLINE Codes narrow(Floats x) {
     constexpr std::uint32_t kOverflow = kSaturates ? kPastFinite - 1 : kPastFinite;
-    const Floats a = abs(x);
-    const Floats rounder = kLeastNormal * (1 << kShift);  // its last place is the least subnormal
-    const Codes normal = round_off<kShift>(bits(a) - kRebias);
-    Codes size = a < kLeastNormal ? bits(a + rounder) - bits(rounder) : normal;
-    size = size < kOverflow ? size : Codes{} + kOverflow;
+    constexpr std::uint32_t kLeast = kRebias + (1U << 23);  // the bits of kLeastNormal
+    const Floats a = min_abs(x, Floats::from_bits(Codes{} + ((kOverflow << kShift) + kRebias)));
+    // The rounder's last place is that of a's code, and its low bits count the codes of the lower
+    // binades. So the sum's low bits are the code.
+    const Codes power = bits(max(Floats::from_bits(bits(a) & 0x7F800000U), Floats(kLeastNormal)));
+    const Codes rounder = power + (power >> kShift) + ((kShift << 23) - (kLeast >> kShift));
+    Codes size = bits(a + Floats::from_bits(rounder)) & kNan;
     if constexpr (kHasInfinity && kSaturates) {
-      size = a < __builtin_inf() ? size : Codes{} + kPastFinite;
+      size = abs(x) < __builtin_inf() ? size : Codes{} + kPastFinite;
     }
     return is_number(x) ? size | (bits(x) & Floats::kSignBit) >> kSignShift : Codes{} + kNan;
   }

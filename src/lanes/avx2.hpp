@@ -52,27 +52,11 @@ OGIVE_INLINE bool all(Mask mask) {
 
 template <int N>
 OGIVE_INLINE F32 lookup(const float* table, U32 index) {
-  if constexpr (N == 8) {
-    // Not the intrinsic, for which compilers take the table from memory. That is slower on Zen 3.
-    F32 entries;
-    asm("vpermps %2, %1, %0" : "=x"(entries) : "x"(index), "x"(_mm256_loadu_ps(table)));
-    return entries;
-  } else {
-    static_assert(N == 16);
-    const F32 upper = (F32)(index << 28);
-    return _mm256_blendv_ps(lookup<8>(table, index), lookup<8>(table + 8, index), upper);
-  }
-}
-
-// Each double moves as two floats, from both halves of the table, and a blend chooses the half.
-template <int N>
-OGIVE_INLINE F64 lookup(const double* table, U64 index) {
-  static_assert(N == 8);
-  const U32 words = (U32)_mm256_moveldup_ps((F32)(index << 1)) + U32{0, 1, 0, 1, 0, 1, 0, 1};
-  const auto half = [&](int first) OGIVE_LAMBDA {
-    return (F64)_mm256_permutevar8x32_ps((F32)_mm256_loadu_pd(table + first), (__m256i)words);
-  };
-  return _mm256_blendv_pd(half(0), half(4), (F64)(index << 61));
+  static_assert(N == kLargestTable);
+  // Not the intrinsic, for which compilers take the table from memory. That is slower on Zen 3.
+  F32 entries;
+  asm("vpermps %2, %1, %0" : "=x"(entries) : "x"(index), "x"(_mm256_loadu_ps(table)));
+  return entries;
 }
 
 template <int kHalf>

@@ -18,7 +18,7 @@
 #define OGIVE_NATIVE_BFLOAT
 #define OGIVE_NATIVE_PRODUCT
 #define OGIVE_NATIVE_SCALE
-#define OGIVE_NATIVE_REDUCE
+#define OGIVE_NATIVE_STEP
 #define OGIVE_NATIVE_MASKS
 
 namespace ogive::avx512::native {
@@ -48,12 +48,24 @@ OGIVE_INLINE F64 max(F64 a, F64 b) { return _mm512_max_pd(a, b); }
 OGIVE_INLINE F32 scale(F32 x, F32 n) { return _mm512_scalef_ps(x, n); }
 OGIVE_INLINE F64 scale(F64 x, F64 n) { return _mm512_scalef_pd(x, n); }
 
-OGIVE_INLINE F32 past_integer(F32 x) { return _mm512_reduce_ps(x, _MM_FROUND_NO_EXC); }
+// A fix-up for each kind of number, from the right: two NaNs, zero, one, -inf, +inf, negative and
+// positive. 2 gives the NaN, 7 gives -0, and A gives 1.
+inline constexpr std::uint32_t kToStep = 0xA7A7AA22;
+OGIVE_INLINE F32 unit_step(F32 x) {
+  return _mm512_fixupimm_ps(x, x, (__m512i)(U32{} + kToStep), 0);
+}
+OGIVE_INLINE F64 unit_step(F64 x) {
+  return _mm512_fixupimm_pd(x, x, (__m512i)(U64{} + kToStep), 0);
+}
 
 template <class Mask>
 OGIVE_INLINE bool all(Mask mask) {
   return _mm512_movepi32_mask((__m512i)mask) == 0xFFFF;
 }
+
+// With `all`, GCC would move the mask to a vector and back.
+OGIVE_INLINE bool all_less(F32 a, F32 b) { return _mm512_cmp_ps_mask(a, b, _CMP_NLT_UQ) == 0; }
+OGIVE_INLINE bool all_numbers(F32 a, F32 b) { return _mm512_cmp_ps_mask(a, b, _CMP_UNORD_Q) == 0; }
 
 inline constexpr int kNanToZero = 8;  // the fix-up for a quiet NaN; 0 keeps each other kind
 OGIVE_INLINE F32 product(F32 a, F32 b) {
@@ -75,21 +87,9 @@ OGIVE_INLINE F64 min_abs(F64 x, F64 limit) {
 
 template <int N>
 OGIVE_INLINE F32 lookup(const float* table, U32 index) {
-  if constexpr (N == 8) {
-    return _mm512_permutexvar_ps((__m512i)index, _mm512_broadcast_f32x8(_mm256_loadu_ps(table)));
-  } else if constexpr (N == 16) {
-    return _mm512_permutexvar_ps((__m512i)index, _mm512_loadu_ps(table));
-  } else {
-    static_assert(N == 32);
-    return _mm512_permutex2var_ps(_mm512_loadu_ps(table), (__m512i)index,
-                                  _mm512_loadu_ps(table + 16));
-  }
-}
-
-template <int N>
-OGIVE_INLINE F64 lookup(const double* table, U64 index) {
-  static_assert(N == 8);
-  return _mm512_permutexvar_pd((__m512i)index, _mm512_loadu_pd(table));
+  static_assert(N == kLargestTable);
+  return _mm512_permutex2var_ps(_mm512_loadu_ps(table), (__m512i)index,
+                                _mm512_loadu_ps(table + 16));
 }
 
 template <int kHalf>

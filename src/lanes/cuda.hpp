@@ -8,26 +8,11 @@
 
 #define OGIVE_NATIVE_HALF
 #define OGIVE_NATIVE_BFLOAT
-#define OGIVE_NATIVE_ROWS
 #define OGIVE_NATIVE_PAIRS
 #define OGIVE_NATIVE_ORDERED
 #define OGIVE_NATIVE_QUOTIENT
 
 namespace ogive::OGIVE_TARGET::native {
-
-// Two loads in place of six.
-OGIVE_INLINE void lookup_row(const float (&rows)[16][8], std::uint32_t index, float (&to)[6]) {
-  const float* row;  // the compiler would take two more instructions
-  asm("mad.wide.u32 %0, %1, %2, %3;" : "=l"(row) : "r"(index % 16), "n"(sizeof rows[0]), "l"(rows));
-  const float4 first = __ldg(reinterpret_cast<const float4*>(row));
-  const float2 second = __ldg(reinterpret_cast<const float2*>(row + 4));
-  to[0] = first.x;
-  to[1] = first.y;
-  to[2] = first.z;
-  to[3] = first.w;
-  to[4] = second.x;
-  to[5] = second.y;
-}
 
 // With -0 on the left, the hardware's maximum agrees with the lanes' on zeros and on NaN. The test
 // costs nothing where `a` is a constant.

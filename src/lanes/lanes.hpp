@@ -10,7 +10,7 @@
 //   fma(a, b, c)         a * b + c, rounded once
 //   min(a, b), max(a, b) a < b ? a : b and a > b ? a : b, so a NaN or a tie gives b
 //   min_abs(x, limit)    min(limit, |x|), with any result for NaN
-//   lookup<N>(t, i)      t[i % N], for N up to kLargestTable, and 16 on a target without lookup_row
+//   lookup<N>(t, i)      t[i % N] of floats, for N = kLargestTable
 //   half_as_doubles<H>   the first (0) or second (1) half of a register of floats
 //   doubles_as_floats(a, b)  the reverse, rounded. One lane has only a first half
 //   all(mask)            whether a comparison held in every lane
@@ -25,12 +25,12 @@
 //   OGIVE_NATIVE_PRODUCT   product(a, b): see below
 //   OGIVE_NATIVE_QUOTIENT  quotient(a, b) for floats: see below
 //   OGIVE_NATIVE_SCALE     scale(x, n): x * 2^floor(n)
-//   OGIVE_NATIVE_REDUCE    past_integer(x): x less the nearest integer, with ties to even
 //   OGIVE_NATIVE_ORDERED   are_numbers(a, b): the mask of lanes in which neither is NaN
 //   OGIVE_NATIVE_POSITIVE_PART  positive_part(x): max(-0, x)
-//   OGIVE_NATIVE_MASKS     an operation takes a mask at no cost, so `select` beats bitwise logic
+//   OGIVE_NATIVE_STEP      unit_step(x): see below
+//   OGIVE_NATIVE_MASKS     an operation takes a mask at no cost, so `select` beats bitwise logic;
+//                          and all_less, all_numbers for floats: see below
 //   OGIVE_NATIVE_DIVIDER   a division costs less than a few look-ups
-//   OGIVE_NATIVE_ROWS      lookup_row(rows, i, to): the first six of rows[i]
 #pragma once
 
 #include <cstddef>
@@ -139,54 +139,11 @@ OGIVE_INLINE V times_power(V x, [[maybe_unused]] V power, [[maybe_unused]] V exp
 #endif
 }
 
-// x * 2^n, where both are normal numbers, or x and n are zero. The low bits of `word` hold n too.
-OGIVE_INLINE Floats add_exponent(Floats x, [[maybe_unused]] Floats n,
-                                 [[maybe_unused]] Floats::Bits word) {
-#ifdef OGIVE_NATIVE_SCALE
-  return Floats::wrap(native::scale(x.v, n.v));
-#else
-  return Floats::from_bits(bits(x) + (word << Floats::kFractionBits));
-#endif
-}
-
-// x less `nearest`, which is the integer that it rounds to.
-OGIVE_INLINE Floats past_integer(Floats x, [[maybe_unused]] Floats nearest) {
-#ifdef OGIVE_NATIVE_REDUCE
-  return Floats::wrap(native::past_integer(x.v));
-#else
-  return x - nearest;
-#endif
-}
-
 #ifdef OGIVE_NATIVE_DIVIDER
 inline constexpr bool kPrefersDivision = true;
 #else
 inline constexpr bool kPrefersDivision = false;
 #endif
-
-// Whether a row is quicker to load than to look up a column at a time, in a table of that many.
-template <int kRows>
-#ifdef OGIVE_NATIVE_ROWS
-inline constexpr bool kLoadsRows = Floats::kCount == 1 || kRows > Floats::kLargestTable;
-#else
-inline constexpr bool kLoadsRows = false;
-#endif
-
-// Row index % kRows of a table that is kept both as `rows` and as `columns`.
-template <int kRows, class Table>
-OGIVE_INLINE void lookup_row(const Table& table, Floats::Bits index, Floats (&to)[6]) {
-  Floats::Native row[6];
-  if constexpr (!kLoadsRows<kRows>) {
-    OGIVE_UNROLL
-    for (int i = 0; i < 6; ++i) row[i] = native::lookup<kRows>(table.columns[i], index);
-  } else {
-#ifdef OGIVE_NATIVE_ROWS
-    native::lookup_row(table.rows, index % kRows, row);
-#endif
-  }
-  OGIVE_UNROLL
-  for (int i = 0; i < 6; ++i) to[i].v = row[i];
-}
 
 // x if it is positive, +0 or NaN, and otherwise -0.
 template <class V>
@@ -198,6 +155,16 @@ OGIVE_INLINE V positive_part(V x) {
 #endif
 }
 
+// -0 if x is negative, NaN if it is NaN, and otherwise 1.
+template <class V>
+OGIVE_INLINE V unit_step(V x) {
+#ifdef OGIVE_NATIVE_STEP
+  return V::wrap(native::unit_step(x.v));
+#else
+  return select(x >= 0.0, V(1.0), positive_part(x));
+#endif
+}
+
 template <class V>
 OGIVE_INLINE typename V::Mask are_numbers(V a, V b) {
 #ifdef OGIVE_NATIVE_ORDERED
@@ -206,6 +173,22 @@ OGIVE_INLINE typename V::Mask are_numbers(V a, V b) {
   const typename V::Mask first = is_number(a);
   const typename V::Mask second = is_number(b);
   return first & second;
+#endif
+}
+
+template <class V>
+OGIVE_INLINE bool all_numbers(V a, V b) {
+#ifdef OGIVE_NATIVE_MASKS
+  if constexpr (sizeof(typename V::Scalar) == 4) return native::all_numbers(a.v, b.v);
+#endif
+  return V::all(are_numbers(a, b));
+}
+
+OGIVE_INLINE bool all_less(Floats a, Floats b) {
+#ifdef OGIVE_NATIVE_MASKS
+  return native::all_less(a.v, b.v);
+#else
+  return Floats::all(a < b);
 #endif
 }
 

@@ -9,7 +9,6 @@
 
 #define OGIVE_NATIVE_HALF
 #define OGIVE_NATIVE_POSITIVE_PART
-#define OGIVE_NATIVE_ROWS
 
 namespace ogive::neon::native {
 
@@ -58,27 +57,6 @@ OGIVE_INLINE F32 lookup(const float* table, U32 index) {
   const auto* const entries = reinterpret_cast<const std::uint8_t*>(table);
   const auto bytes = (uint8x16_t)((index & (N - 1)) * 0x04040404 + 0x03020100);
   return (F32)vqtbl2q_u8(vld1q_u8_x2(entries), bytes);
-}
-
-// Loads a row for each lane and transposes them, which beats `tbl` over four registers.
-OGIVE_INLINE void lookup_row(const float (&rows)[16][8], U32 index, F32 (&to)[6]) {
-  const auto four = [&](int lane, int first)
-                        OGIVE_LAMBDA { return vld1q_f32(rows[index[lane]] + first); };
-  const float32x4x2_t even = vzipq_f32(four(0, 0), four(2, 0));
-  const float32x4x2_t odd = vzipq_f32(four(1, 0), four(3, 0));
-  const F32 last_even = vzip1q_f32(four(0, 4), four(2, 4));
-  const F32 last_odd = vzip1q_f32(four(1, 4), four(3, 4));
-  to[0] = vzip1q_f32(even.val[0], odd.val[0]);
-  to[1] = vzip2q_f32(even.val[0], odd.val[0]);
-  to[2] = vzip1q_f32(even.val[1], odd.val[1]);
-  to[3] = vzip2q_f32(even.val[1], odd.val[1]);
-  to[4] = vzip1q_f32(last_even, last_odd);
-  to[5] = vzip2q_f32(last_even, last_odd);
-}
-
-template <int N>
-OGIVE_INLINE F64 lookup(const double* table, U64 index) {
-  return F64{table[index[0] % N], table[index[1] % N]};
 }
 
 template <int kHalf>

@@ -6,9 +6,9 @@
 
 namespace ogive::OGIVE_TARGET {
 
-// The number scale * mantissa, where scale is a power of two, or zero, and the mantissa carries a
-// factor 2^-kHeadroom. Both stay normal far below the least subnormal product, so a result is
-// rounded once, by the last multiplication, and no processor meets a slow operand before that.
+// The number scale * mantissa, where scale holds the power of two, or is zero, and the mantissa
+// carries a factor 2^-kHeadroom. Both stay normal far below the least subnormal product, so a
+// result is rounded once, by the last multiplication, and meets no slow operand before that.
 template <class V>
 struct Scaled {
   V scale, mantissa;
@@ -24,21 +24,18 @@ template <class V>
 inline constexpr double kUnderHeadroom = sizeof(typename V::Scalar) == 4 ? 0x1p-48 : 0x1p-96;
 static_assert(kHeadroom<float> == 48 && kHeadroom<double> == 96);
 
-// The multiple n of 2^-kPlaces nearest to x * y. `exponent` stands for n + shift, and is split into
-// a whole part, as the scale, and a fraction, in the low bits of `fraction`.
-template <class V, int kPlaces = 0>
+// The integer n nearest to x * y. `scale` is 2^exponent, where that is n + shift + kHeadroom.
+template <class V>
 struct Power {
   V n, exponent, scale;
-  typename V::Bits fraction;
 
   OGIVE_INLINE Power(V x, V y, int shift = 0) {
-    constexpr double kOrigin = kRounder<V> / (1 << kPlaces) + kLastPower<V>;
+    constexpr double kOrigin = kRounder<V> + kLastPower<V>;
     const V rounder = kOrigin + shift;
     const V sum = fma(x, y, rounder);
     n = sum - rounder;
     exponent = sum - (kOrigin - kHeadroom<typename V::Scalar>);
-    fraction = bits(sum);
-    scale = V::from_bits(fraction >> kPlaces << V::kFractionBits);
+    scale = V::from_bits(bits(sum) << V::kFractionBits);
   }
 };
 
@@ -76,6 +73,9 @@ struct Exponential {
       : rate(beta * spread<V>(kLog2E<typename V::Scalar>)), limit(V(kLastPower<V>) / rate.high) {}
   OGIVE_INLINE explicit Exponential(double beta = 1)
       : Exponential(Split<V>{beta, beta - static_cast<typename V::Scalar>(beta)}) {}
+
+  // In float32, exp(beta * x) is about 1e-26 here.
+  [[nodiscard]] OGIVE_INLINE V far_left() const { return limit * -0.5; }
 
   OGIVE_INLINE Scaled<V> operator()(V a) const {
     const Reduction<V> reduced(a, rate);

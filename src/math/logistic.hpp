@@ -22,13 +22,13 @@ struct Logistic {
   }
 
   // sigma(u) for x > 0, and sigma(-u) otherwise.
-  [[nodiscard]] OGIVE_INLINE V value(V x) const {
-    return quotient(select(x > 0.0, up * (1 / kUnit), down), sum) * kUnit;
+  [[nodiscard]] OGIVE_INLINE Unrounded<V> value(V x) const {
+    return {-0.0, quotient(select(x > 0.0, up * (1 / kUnit), down), sum), -kUnit};
   }
 
   // factor * sigma'(u)
-  [[nodiscard]] OGIVE_INLINE V density_times(V factor) const {
-    return quotient(down * (up * factor), sum * sum) * kUnit;
+  [[nodiscard]] OGIVE_INLINE Unrounded<V> density_times(V factor) const {
+    return {-0.0, quotient(down * (up * factor), sum * sum), -kUnit};
   }
 
   // The same for second derivatives, which have no room for the sum's rounding error twice over.
@@ -41,12 +41,12 @@ struct Logistic {
   [[nodiscard]] OGIVE_INLINE V bend() const { return fma(down, -kUnit, up) / sum; }
 
   // x * sigma(u(x)), given a = |x|.
-  [[nodiscard]] OGIVE_INLINE V ramp(V x, V a) const {
+  [[nodiscard]] OGIVE_INLINE Unrounded<V> ramp(V x, V a) const {
     return ramp_from_tail<V>(x, quotient(a * down, sum), kUnit);
   }
 
   // Its derivative, given a * u'.
-  [[nodiscard]] OGIVE_INLINE V ramp_first(V x, V a_du) const {
+  [[nodiscard]] OGIVE_INLINE Unrounded<V> ramp_first(V x, V a_du) const {
     const V tail = quotient(down * fma(-a_du, up, sum), sum * sum);
     return step_from_tail(x, Scaled<V>{kUnit, tail});
   }
@@ -68,11 +68,13 @@ struct LogisticRamp {
   OGIVE_INLINE explicit LogisticRamp(Split<V> beta) : beta(beta.high), e(beta) {}
   OGIVE_INLINE explicit LogisticRamp(double beta) : beta(beta), e(beta) {}
 
-  [[nodiscard]] OGIVE_INLINE V value(V x) const {
+  [[nodiscard]] OGIVE_INLINE V far_left() const { return e.far_left(); }
+
+  [[nodiscard]] OGIVE_INLINE Unrounded<V> value(V x) const {
     const V a = min_abs(x, e.limit);
     return Logistic(a, e.rate).ramp(x, a);
   }
-  [[nodiscard]] OGIVE_INLINE V first(V x) const {
+  [[nodiscard]] OGIVE_INLINE Unrounded<V> first(V x) const {
     const V a = min_abs(x, e.limit);
     return Logistic(a, e.rate).ramp_first(x, a * beta);
   }
@@ -90,8 +92,13 @@ struct LogisticCurve {
 
   OGIVE_INLINE LogisticCurve(double height, double beta) : height(height), beta(beta), e(beta) {}
 
+  [[nodiscard]] OGIVE_INLINE V far_left() const { return e.far_left(); }
+  [[nodiscard]] OGIVE_INLINE V far_right() const { return -e.far_left(); }
+
   [[nodiscard]] OGIVE_INLINE Logistic<V> at(V x) const { return {magnitude(x, e.limit), e.rate}; }
-  [[nodiscard]] OGIVE_INLINE V first(V x) const { return at(x).density_times(height * beta); }
+  [[nodiscard]] OGIVE_INLINE Unrounded<V> first(V x) const {
+    return at(x).density_times(height * beta);
+  }
   [[nodiscard]] OGIVE_INLINE V second(V x) const {
     const Logistic<V> s = at(x);
     return s.careful_density_times(flip_sign(s.bend() * (-height * beta * beta), x));

@@ -16,18 +16,6 @@ struct Polynomial {
   T c[kTerms];
 };
 
-template <class T, int kTerms>
-struct alignas(64) Pieces {
-  T c[kTerms][8];
-};
-
-// Eight polynomials, each in the distance from its own centre.
-template <class T, int kTerms>
-struct alignas(64) CentredPieces {
-  T centre[8];
-  T c[kTerms][8];
-};
-
 template <class T, int kCount>
 struct alignas(64) Entries {
   T c[kCount];
@@ -38,20 +26,6 @@ template <class T, int kAbove, int kBelow>
 struct Rational {
   Polynomial<T, kAbove> numerator;
   Polynomial<T, kBelow> denominator;
-};
-
-// Up to 16 rows of six numbers, and then zeros. They are kept twice, since a CPU permutes each
-// column and a GPU thread loads its row.
-struct alignas(64) Rows {
-  float columns[6][16] = {};
-  float rows[16][8] = {};
-
-  template <int kCount>
-  constexpr explicit Rows(const float (&given)[kCount][6]) {
-    for (int i = 0; i < kCount; ++i) {
-      for (int j = 0; j < 6; ++j) rows[i][j] = columns[j][i] = given[i][j];
-    }
-  }
 };
 
 // The square of (limit - a) * root(a), which falls to zero at the limit.

@@ -7,6 +7,7 @@
 #include "math/decay.hpp"
 #include "math/generated/fast.hpp"
 #include "math/generated/fast_rational.hpp"
+#include "math/underflow.hpp"
 
 namespace ogive::OGIVE_TARGET {
 
@@ -18,32 +19,15 @@ OGIVE_INLINE V magnitude(V x, V limit) {
 
 // x * F(x), given a * t as two normal factors, so that a subnormal result is rounded once.
 template <class V>
-OGIVE_INLINE V ramp_from_tail(V x, V factor, V other) {
-  return fma(-factor, other, positive_part(x));
-}
-
-// The same bits, but no operation has a subnormal result, for which Intel's processors stall. The
-// result must be subnormal or zero exactly where x < edge. There the least normal number is added,
-// which leaves the rounding as it is, and taken off again as an integer.
-OGIVE_INLINE Floats ramp_without_underflow(Floats x, Floats factor, Floats other, Floats edge) {
-  constexpr std::uint32_t kLeastNormal = 1U << Floats::kFractionBits;
-  const auto lifted = x < edge;
-#ifdef OGIVE_NATIVE_MASKS
-  const Floats::Bits y =
-      bits(fma(-factor, other, select(lifted, Floats(-0x1p-126), positive_part(x))));
-  return Floats::from_bits(lifted ? y - kLeastNormal : y);
-#else
-  const Floats::Bits lift = lifted ? Floats::Bits{} + kLeastNormal : Floats::Bits{};
-  const Floats y = fma(-factor, other, Floats::from_bits(bits(positive_part(x)) | lift));
-  return Floats::from_bits(bits(y) - lift);
-#endif
+OGIVE_INLINE Unrounded<V> ramp_from_tail(V x, V factor, V other) {
+  return {positive_part(x), factor, other};
 }
 
 // The tail on the left and 1 - tail on the right: F itself, or the derivative of x * F(x).
 template <class V>
-OGIVE_INLINE V step_from_tail(V x, Scaled<V> tail) {
-  const V left = fma(tail.scale, tail.mantissa, positive_part(x));  // or NaN
-  return select(x > 0.0, fma(-tail.scale, tail.mantissa, 1.0), left);
+OGIVE_INLINE Unrounded<V> step_from_tail(V x, Scaled<V> tail) {
+  const V step = unit_step(x);
+  return {step, flip_sign(tail.scale, step), tail.mantissa};
 }
 
 // The fast mode's versions, where the tail is approximated by a function that ends in zero.

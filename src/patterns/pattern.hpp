@@ -12,7 +12,7 @@
 
 #include "activations/leaky_relu.hpp"
 #include "core/job.hpp"
-#include "math/normal_tail.hpp"
+#include "math/normal.hpp"
 #include "patterns/gate.hpp"
 
 namespace ogive::OGIVE_TARGET {
@@ -45,12 +45,6 @@ OGIVE_INLINE Block times(Machine& machine, const Block& block, const Factor<Bloc
   }
 }
 
-// What dropout multiplies by, given the element's random number.
-template <class V>
-OGIVE_INLINE V keep_factor(V uniform, V rate, V scale) {
-  return select(uniform < rate, V(0.0), scale);
-}
-
 // F is Formula, or a stand-in for it.
 template <class Machine, class F>
 class Pattern {
@@ -62,17 +56,16 @@ class Pattern {
       : m_(machine), f_(formula), x_(biased(kX, kBias)), gate_(x_) {
     if (f_.has(kUp)) prepare_gated();
     if (f_.has(kSlope)) slope_ = m_.load(kSlope);
-    if (f_.random()) draw();
+    if (f_.stochastic) draw_slope();
   }
 
   OGIVE_INLINE Results<Block> results() {
     Results<Block> r;
     if (f_.backward()) {
       differentiate(r);
-    } else if (f_.random() && !f_.has(kUp)) {
-      r.y = activate<false>(keep_);
     } else {
-      r.y = times(activate<false>(factor_), keep_);
+      const Block value = activate<false>(factor_);
+      r.y = times(value, draw_keep());
     }
     return r;
   }
@@ -102,19 +95,20 @@ class Pattern {
     }
   }
 
-  OGIVE_INLINE void draw() {
-    const Block uniform = m_.uniform();
-    if (f_.stochastic) {
-      const auto bernoulli = [](V u, V x) OGIVE_LAMBDA {
-        return select(u < normal_cdf(x), V(1.0), select(is_number(x), V(0.0), x));
-      };
-      slope_ = m_.map(bernoulli, uniform, gate_);
-    } else {
-      const V rate = f_.dropout;
-      const V scale = f_.keep_scale;
-      const auto keep = [=](V u) OGIVE_LAMBDA { return keep_factor(u, rate, scale); };
-      keep_ = {true, m_.map(keep, uniform)};
-    }
+  OGIVE_INLINE void draw_slope() {
+    const auto bernoulli = [](V u, V x) OGIVE_LAMBDA {
+      return select(u < normal_cdf(x), V(1.0), select(is_number(x), V(0.0), x));
+    };
+    slope_ = m_.map(bernoulli, m_.uniform(), gate_);
+  }
+
+  // Dropout's 0 or 1 / (1 - rate).
+  OGIVE_INLINE Factor<Block> draw_keep() {
+    if (!f_.random() || f_.stochastic) return {};
+    const V rate = f_.dropout;
+    const V scale = f_.keep_scale;
+    const auto keep = [=](V u) OGIVE_LAMBDA { return select(u < rate, V(0.0), scale); };
+    return {true, m_.map(keep, m_.uniform())};
   }
 
   template <bool kDerivative>
@@ -130,9 +124,10 @@ class Pattern {
   OGIVE_INLINE void differentiate(Results<Block>& r) {
     Block value = {};
     if (f_.has(kY) || f_.has(kUp)) value = activate<false>({});
-    if (f_.has(kY)) r.y = times(times(value, factor_), keep_);
-    Factor<Block> grad = keep_;
-    if (f_.has(kGrad)) grad = {true, times(m_.load(kGrad), keep_)};
+    const Factor<Block> keep = draw_keep();
+    if (f_.has(kY)) r.y = times(times(value, factor_), keep);
+    Factor<Block> grad = keep;
+    if (f_.has(kGrad)) grad = {true, times(m_.load(kGrad), keep)};
     // The derivative is bounded, so multiplying by it first cannot overflow early.
     if (f_.has(kUp)) {
       r.x_grad = times(activate<true>(factor_), grad);
@@ -158,7 +153,6 @@ class Pattern {
   Block x_, gate_;        // before and after the limit
   Block up_ = {};         // before the limit
   Factor<Block> factor_;  // `up` as it multiplies the activation
-  Factor<Block> keep_;    // dropout's 0 or 1 / (1 - rate)
   Block slope_ = {};      // PReLU's, or the 0 or 1 of the stochastic map
 };
 

@@ -59,5 +59,31 @@ TEST_P(Formats, RoundOnceAtAndBesideEveryTie) {
   }
 }
 
+// The vector targets multiply by the reciprocal instead, and correct the result.
+TEST(Integers, AreTheRoundedFloatQuotientBesideEveryTie) {
+  for (const float scale : {0.07F, 3.F, 0x1.fffffep-9F, 1.1e-17F, 9e17F, 1e-30F, 1e30F}) {
+    Values x = {{OGIVE_FLOAT32}};
+    for (int halves = -300; halves <= 300; ++halves) {
+      const Code middle = encode(x.format, 0.5 * halves * scale);
+      for (Code code = std::max<Code>(middle, 4) - 4; code <= middle + 4; ++code) {
+        x.codes.push_back(code);
+      }
+    }
+    for (const double odd : {HUGE_VAL, -HUGE_VAL, double{NAN}}) {
+      x.codes.push_back(encode(x.format, odd));
+    }
+    Outcome expected;
+    for (const Code code : x.codes) {
+      const float quotient = static_cast<float>(decode(x.format, code)) / scale;
+      expected[kY].push_back(encode({OGIVE_INT8, -5}, quotient));
+    }
+    const Scenario s = plain_scenario(OGIVE_IDENTITY, kValue, x, {OGIVE_INT8, -5, scale});
+    for (const cpu::Backend& backend : cpu::available_backends()) {
+      EXPECT_EQ(difference(outcome_of(s, on_cpu(&backend)), expected), std::nullopt)
+          << backend.name << ", scale " << scale;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace ogive::testing

@@ -16,7 +16,7 @@ if(OGIVE_CUDA)
   add_executable(cuda_runtime_test runtime_test.cpp)
   target_link_libraries(cuda_runtime_test PRIVATE ogive_static GTest::gmock GTest::gtest_main)
   foreach(function GetDevice DeviceGetAttribute FuncGetAttributes FuncSetAttribute
-          PointerGetAttributes LaunchKernelExC)
+          PointerGetAttributes OccupancyMaxPotentialClusterSize LaunchKernelExC)
     target_link_options(cuda_runtime_test PRIVATE LINKER:--wrap=cuda${function})
   endforeach()
   add_test(NAME cuda_runtime_test COMMAND cuda_runtime_test)

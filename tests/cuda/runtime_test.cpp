@@ -23,6 +23,7 @@ struct Launched {
 struct Runtime {
   int current = 0;
   int ptx_version = 90;
+  int largest_cluster = 8;                              // 0 if the question fails
   std::map<const void*, cudaPointerAttributes> memory;  // anything else is on device 0
   std::map<const void*, std::size_t> shared_allowed;
   cudaError_t launch_status = cudaSuccess;
@@ -63,6 +64,12 @@ cudaError_t __wrap_cudaPointerGetAttributes(cudaPointerAttributes* found, const 
   *found =
       runtime.memory.try_emplace(data, cudaPointerAttributes{cudaMemoryTypeDevice}).first->second;
   return cudaSuccess;
+}
+
+cudaError_t __wrap_cudaOccupancyMaxPotentialClusterSize(int* blocks, const void* /*kernel*/,
+                                                        const cudaLaunchConfig_t* /*config*/) {
+  *blocks = runtime.largest_cluster;
+  return *blocks != 0 ? cudaSuccess : cudaErrorNotSupported;
 }
 
 cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* kernel,
@@ -157,6 +164,17 @@ TEST_F(Launch, UsesClustersOnlyWithCodeThatHasThem) {
   EXPECT_EQ(runtime.launches[0].blocks, 384);
   EXPECT_EQ(runtime.launches[0].cluster, 8);
   EXPECT_EQ(runtime.launches[1].cluster, 1);
+}
+
+TEST_F(Launch, DoesWithoutClustersThatMayNotFit) {
+  for (const int largest : {7, 0}) {
+    runtime.largest_cluster = largest;
+    runtime.launches.clear();
+    EXPECT_EQ(sum(), "");
+    ASSERT_EQ(runtime.launches.size(), 1);
+    EXPECT_EQ(runtime.launches[0].blocks, 96);
+    EXPECT_EQ(runtime.launches[0].cluster, 1);
+  }
 }
 
 TEST_F(Launch, ReportsItsFailure) {

@@ -125,6 +125,27 @@ def rational_minimax(
     return f"{{{both}}}", float(max(errors))
 
 
+def linear_minimax(
+    function: Function,
+    weight: Function,
+    terms: Callable[[mp.mpf], list[mp.mpf]],
+    points: Sequence[mp.mpf],
+    precision: Precision,
+) -> Fit:
+    """The sum of multiples of the terms with the least weighted error, by Lawson's iteration."""
+    rows = [(terms(x), function(x), weight(x)) for x in points]
+    emphasis = [mp.mpf(1)] * len(rows)
+    for step in range(40):
+        scales = [w * mp.sqrt(e) for (_, _, w), e in zip(rows, emphasis, strict=True)]
+        scaled = [[s * v for v in (*row, y)] for (row, y, _), s in zip(rows, scales, strict=True)]
+        *basis, target = map(list, zip(*scaled, strict=True))
+        solution = _least_squares(basis, target, precision if step == 39 else None)
+        errors = [abs(mp.fdot(solution, row) - y) * w for row, y, w in rows]
+        worst = max(errors)
+        emphasis = [e * error / worst for e, error in zip(emphasis, errors, strict=True)]
+    return Fit(solution, float(worst))
+
+
 def _least_squares(
     basis: list[list[mp.mpf]], target: list[mp.mpf], precision: Precision | None
 ) -> list[mp.mpf]:
@@ -151,16 +172,6 @@ def stand_in(function: Function, interval: tuple[mp.mpf, mp.mpf], degree: int) -
         + " + ".join(f"{exact(c)} * x^{i}" for i, c in enumerate(highest_first[::-1]))
         + ")"
     )
-
-
-def centre_near(function: Function, middle: mp.mpf, precision: Precision) -> mp.mpf:
-    """A short number near `middle` where the function is almost a machine number.
-
-    A polynomial about that point loses nothing by rounding its constant term.
-    """
-    start = precision.round(middle, 14)
-    candidates = [precision.round(start * (1 + mp.ldexp(i, -14)), 14) for i in range(-100, 100)]
-    return min(candidates, key=lambda c: abs(precision.round(function(c)) / function(c) - 1))
 
 
 def polynomial(precision: Precision, coefficients: Sequence[mp.mpf]) -> str:

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 
 import mpmath as mp
@@ -12,9 +11,9 @@ from fitting import (
     Fit,
     Function,
     Precision,
-    centre_near,
     columns,
     exact,
+    linear_minimax,
     minimax,
     polynomial,
     rational_minimax,
@@ -25,14 +24,15 @@ from fitting import (
 HEADROOM = {FLOAT: 48, DOUBLE: 96}
 EXP2_DEGREE = {FLOAT: 6, DOUBLE: 11}
 EXPM1_DEGREE = {FLOAT: 6, DOUBLE: 12}
-LOG_PIECES = 15  # of the tail in float32, around the integers. Past them, gelu(-a) rounds to zero.
-BELL_DEGREE = {FLOAT: 5, DOUBLE: 8}
 
-# The normal distribution in float64.
-EIGHTH_DEGREE, TAIL_DEGREE, SLOPE_DEGREE = 7, 17, 18
-# The density's exponent is counted in steps of about 2 ln 2, with digits few enough that any number
-# of eighths is exact. Adding some steps to a^2 leaves it just eight binades.
-STEP_DIGITS, OFFSET_STEPS = 39, 9
+# The normal distribution is fitted in t = a / (1 + BEND * a), for a up to NORMAL_LIMIT. Well before
+# that, gelu(-a) and its derivatives round to zero.
+BEND = {FLOAT: FLOAT.round(1 / mp.mpf("2.65")), DOUBLE: mp.mpf(0.3125)}
+NORMAL_LIMIT = {FLOAT: mp.mpf(15), DOUBLE: mp.mpf(39)}
+BELL_DEGREE = {FLOAT: 6, DOUBLE: 12}
+TAIL_TERMS = {FLOAT: 9, DOUBLE: 24}
+SLOPE_TERMS = {FLOAT: 8, DOUBLE: 22}
+CENTRE = mp.mpf(1.5)  # of t, in float64, whose many terms would cancel about zero
 
 LOG2E = 1 / mp.log(2)
 TANH_LINEAR = 2 * mp.sqrt(2 / mp.pi)
@@ -63,11 +63,6 @@ def last_power(p: Precision) -> int:
     return p.largest_exponent + HEADROOM[p]
 
 
-def shifted(function: Function, centre: mp.mpf) -> Function:
-    """The function of the distance from `centre`."""
-    return lambda x: function(centre + x)
-
-
 def ramp_slope(tail: Function) -> Function:
     """The derivative of a * tail(a)."""
     return lambda a: mp.diff(lambda b: b * tail(b), a)
@@ -77,16 +72,6 @@ def exp2(p: Precision, sign: int, shift: int) -> tuple[str, float]:
     """2^(sign * x + shift) for |x| <= 1/2."""
     fit = minimax(f"2^({sign} * x)", (-HALF, HALF), EXP2_DEGREE[p], p, relative=True, fixed=[1])
     return polynomial(p, [mp.ldexp(c, shift) for c in fit.coefficients]), fit.error
-
-
-def bell_height(p: Precision) -> mp.mpf:
-    """The first number from 1 up whose multiples by 2^(k/8) hardly need rounding."""
-    roots = [mp.root(2**k, 8) for k in range(1, 8)]
-    height = mp.mpf(1)
-    allowed = mp.ldexp(0.2, -p.digits)
-    while any(abs(p.round(height * root) / (height * root) - 1) > allowed for root in roots):
-        height += mp.ldexp(1, 1 - p.digits)
-    return height
 
 
 def exponential(p: Precision) -> Iterator[Definition]:
@@ -114,121 +99,98 @@ def exponential(p: Precision) -> Iterator[Definition]:
     yield "kTanhFormLimit", p.literal(limit), None
 
 
-def normal() -> Iterator[Definition]:
+def normal(p: Precision) -> Iterator[Definition]:
     """Constants for normal.hpp."""
-    p = DOUBLE
-    step = p.round(2 * mp.log(2), STEP_DIGITS)
-    offset = OFFSET_STEPS * step
-    limit = p.round(mp.sqrt(last_power(p) * step))
-    yield "kNormalStep", p.literal(step), None
-    yield "kNormalOffsetSteps", str(OFFSET_STEPS), None
+    bend, limit = BEND[p], NORMAL_LIMIT[p]
+    # The step's multiples must be exact. Float64 adds its low part; in float32 the fits make up.
+    step = p.round(2 * mp.log(2), p.digits - last_power(p).bit_length())
+    low = 0 if p is FLOAT else 2 * mp.log(2) - step
+    rate = mp.log(2) / (step + low)
+    offset = mp.ldexp(1, -16) if p is FLOAT else 0
+    yield "kNormalBend", p.literal(bend), None
     yield "kNormalLimit", p.literal(limit), None
-    height = bell_height(p)
-    eighths = [[mp.ldexp(height * mp.root(2**k, 8), -HEADROOM[p])] for k in range(8)]
-    yield "kNormalEighths", f"Pieces<{p.name}, 1>{{{columns(p, eighths)}}}", None
-    reach = HALF * step / 8
-    fall = f"2^(-x / {exact(step)})"
-    fit = minimax(fall, (-reach, reach), EIGHTH_DEGREE, p, relative=True, fixed=[1])
-    yield "kNormalExp", polynomial(p, fit.coefficients[1:]), fit.error
-    yield "kNormalDrift", p.literal(mp.log(2) / step - mp.mpf(1) / 2), None
-
-    def pieces(function: Function, degree: int, *, relative: bool) -> tuple[str, float]:
-        first = int(mp.floor(mp.log(offset, 2)))
-        centres, fits = {}, {}
-        for binade in range(first, first + 8):
-            low = mp.sqrt(max(0, 2**binade - offset))
-            high = min(limit, mp.sqrt(2 ** (binade + 1) - offset))
-            index = (binade + p.largest_exponent) % 8
-            # The first piece is exact at zero, so that tiny inputs are simply halved.
-            centre = centre_near(function, (low + high) / 2, p) if low else mp.mpf(0)
-            centres[index] = centre
-            span = (low - centre, high - centre)
-            fits[index] = minimax(
-                stand_in(shifted(function, centre), span, degree),
-                span,
-                degree,
-                p,
-                relative=relative,
-                fixed=[] if low else [p.round(function(centre))],
-            )
-        table = columns(p, [fits[i].coefficients for i in range(8)])
-        middle = p.braces([centres[i] for i in range(8)])
-        worst = max(fit.error for fit in fits.values())
-        return f"CentredPieces<{p.name}, {degree + 1}>{{{middle}, {table}}}", worst
-
-    def bell(a: mp.mpf) -> mp.mpf:
-        return height * 2 ** (-a * a / step)
-
-    yield "kNormalTail", *pieces(lambda a: bell(a) / mp.ncdf(-a), TAIL_DEGREE, relative=True)
-    slope = ramp_slope(lambda a: mp.ncdf(-a))
-    yield "kGeluSlope", *pieces(lambda a: slope(a) / bell(a), SLOPE_DEGREE, relative=False)
-
-
-def log_tail() -> Iterator[Definition]:
-    """Constants for normal_tail.hpp in float32."""
-    # What is left of the exponent: the rounding to an integer, and at most a parabola's drop.
-    fit = minimax("2^(-x)", (-HALF, HALF + LOG2E / 2 * HALF**2), 6, FLOAT, relative=True, fixed=[1])
-    scaled = [mp.ldexp(c, -HEADROOM[FLOAT]) for c in fit.coefficients]
-    yield "kLogTailDecay", polynomial(FLOAT, scaled), fit.error
-
-    def piece(centre: int) -> Fit:
-        height, span = mp.ncdf(-centre), (mp.mpf(-0.5 if centre else 0), mp.mpf(0.5))
-        fall = stand_in(lambda d: mp.log(mp.ncdf(-centre - d) / height, 2), span, 5)
-        degree = 5 if centre < 8 else 4
-        fit = minimax(fall, span, degree, FLOAT, relative=False, fixed=[0])
-        return Fit(
-            [*fit.coefficients[1:], *[0] * (5 - degree), mp.ldexp(height, HEADROOM[FLOAT])],
-            fit.error,
-        )
-
-    fits = [piece(centre) for centre in range(LOG_PIECES)]
-    rows = ", ".join(FLOAT.braces(fit.coefficients) for fit in fits)
-    yield "kLogTail", f"Rows({{{rows}}})", max(fit.error for fit in fits)
-    yield "kLogTailLimit", FLOAT.literal(mp.mpf(LOG_PIECES)), None
-    # The most negative float32 at which gelu is a normal number. They are 2^-20 apart there.
-    edge = mp.findroot(lambda a: mp.log(a * mp.ncdf(-a), 2) + 126, 13)
-    yield "kGeluUnderflow", FLOAT.literal(-mp.ldexp(mp.floor(mp.ldexp(edge, 20)), -20)), None
-
-
-def bell(p: Precision) -> Iterator[Definition]:
-    """Constants for bell.hpp."""
-    step = p.round(2 * mp.log(2), 16 if p is FLOAT else None)
-    # In float32 the scale is zero at the limit, just inside the last piece. In float64 the estimate
-    # rounds to a float32 zero there.
-    halvings = int(LOG_PIECES**2 / step)
-    shift = halvings - last_power(p) if p is FLOAT else 0
-    limit = p.round(mp.sqrt(halvings * step) if p is FLOAT else LOG_PIECES - 0.5)
-    yield "kBellStep", p.literal(step), None
-    yield "kBellShift", str(shift), None
-    yield "kBellLimit", p.literal(limit), None
-    span = (-HALF * step, HALF * step)
-    fit = minimax(f"2^(-x / {exact(step)})", span, BELL_DEGREE[p], p, relative=True, fixed=[1])
-    scaled = [mp.ldexp(c, -HEADROOM[p]) for c in fit.coefficients]
-    yield "kBellExp", polynomial(p, scaled), fit.error
-
-    def over_bell(function: Function) -> Function:
-        return lambda a: function(a) * 2 ** (a * a / step - shift)
-
+    yield "kBellStep", f"Split<{p.name}>{p.braces([step, low])}", None
+    yield "kBellOffset", p.literal(offset), None
     if p is DOUBLE:
-        ratio = over_bell(lambda a: mp.ncdf(-a))
-        table, error = rational_minimax(ratio, lambda a: 1 / ratio(a), limit, (6, 7), p)
-        yield "kMills", f"Rational<double, 7, 8>{table}", error
-        return
-    slope = over_bell(lambda a: mp.ncdf(-a) - a * mp.npdf(a))
-    fits = [
-        minimax(
-            stand_in(slope, span, 5),
-            span,
-            5,
-            p,
-            relative=span[0] >= 2,  # the slope changes sign before that
-            fixed=[] if span[0] else [slope(mp.mpf(0))],
-        )
-        for span in pairwise(map(mp.mpf, (0, 0.5, 1, 2, 3, 5, 7, 11, LOG_PIECES)))
-    ]
-    # The low bits of the exponent number the pieces, and make the first of them 6.
-    rows = ", ".join(p.braces(fit.coefficients) for fit in fits[2:] + fits[:2])
-    yield "kRampSlope", f"Rows({{{rows}}})", None
+        yield "kNormalCentre", p.literal(CENTRE), None
+    else:
+        # The most negative float32 at which gelu is a normal number. They are 2^-20 apart there.
+        edge = mp.findroot(lambda a: mp.log(a * mp.ncdf(-a), 2) + 126, 13)
+        yield "kGeluUnderflow", p.literal(-mp.ldexp(mp.floor(mp.ldexp(edge, 20)), -20)), None
+
+    def bent(a: mp.mpf) -> mp.mpf:
+        return a / (1 + bend * a)
+
+    def half_bell(a: mp.mpf) -> mp.mpf:
+        return mp.exp(-rate * a * a) / 2
+
+    def terms(a: mp.mpf, count: int) -> list[mp.mpf]:
+        if p is DOUBLE:
+            return [(bent(a) - CENTRE) ** i for i in range(count)]
+        return [*(bent(a) ** i for i in range(count - 1)), bent(a) ** (count - 2) * a]
+
+    def unit(value: mp.mpf) -> mp.mpf:
+        """What an error is relative to. Subnormal results have fewer digits."""
+        return max(abs(value), min(abs(value) * 2**10, mp.ldexp(1, 1 - p.largest_exponent)))
+
+    nodes = [bent(limit) * mp.sin(mp.pi / 2 * (i + 1) / 160) ** 2 for i in range(160)]
+    points = [t / (1 - bend * t) for t in nodes]
+
+    def decline(a: mp.mpf) -> mp.mpf:
+        """The g for which a * Phi(-a) = t * half_bell(a) * exp(-rate * t * g)."""
+        return mp.log(bent(a) * half_bell(a) / (a * mp.ncdf(-a))) / (rate * bent(a))
+
+    def decline_weight(a: mp.mpf) -> mp.mpf:
+        # Far out, the rounding of t cancels against g, which leaves more room for the fit.
+        return rate * bent(a) * a * mp.ncdf(-a) / unit(a * mp.ncdf(-a)) * (0.7 if a > 4.5 else 1)
+
+    fit = linear_minimax(
+        lambda a: decline(a) - (p is DOUBLE),
+        decline_weight,
+        lambda a: terms(a, TAIL_TERMS[p]),
+        points,
+        p,
+    )
+    yield "kNormalDecline", polynomial(p, fit.coefficients), fit.error
+
+    def slope(a: mp.mpf) -> mp.mpf:
+        return mp.ncdf(-a) - a * mp.npdf(a)
+
+    fit = linear_minimax(
+        lambda a: (slope(a) / half_bell(a) - 1) / a,
+        lambda a: a * half_bell(a) / (unit(slope(a)) if a > 3.9 else 0.5),
+        lambda a: terms(a, SLOPE_TERMS[p]),
+        points,
+        p,
+    )
+    yield "kNormalSlope", polynomial(p, fit.coefficients), fit.error
+
+    # The reduction takes t * g to be t, so what is left can pass half a step by their difference.
+    excess = [0, *(bent(a) * (decline(a) - 1) for a in points)]
+    span = (min(excess) - HALF * step, max(excess) + HALF * step)
+    fall = f"exp({exact(rate)} * ({exact(offset)} - x))"
+    at_zero = p.round(mp.exp(rate * offset))
+    fit = minimax(fall, span, BELL_DEGREE[p], p, relative=True, fixed=[at_zero])
+    halved = [mp.ldexp(c, -HEADROOM[p] - 1) for c in fit.coefficients]
+    yield "kHalfBell", polynomial(p, halved), fit.error
+
+
+def normal_estimate() -> Iterator[Definition]:
+    """Constants for normal_estimate.hpp."""
+    p = DOUBLE
+    step, limit = p.round(2 * mp.log(2)), mp.mpf(14.5)  # where gelu(-a) is a float32 zero
+    yield "kEstimateStep", p.literal(step), None
+    yield "kEstimateLimit", p.literal(limit), None
+    span = (-HALF * step, HALF * step)
+    fit = minimax(f"2^(-x / {exact(step)})", span, 8, p, relative=True, fixed=[1])
+    scaled = [mp.ldexp(c, -HEADROOM[p]) for c in fit.coefficients]
+    yield "kEstimateBell", polynomial(p, scaled), fit.error
+
+    def ratio(a: mp.mpf) -> mp.mpf:
+        return mp.ncdf(-a) * 2 ** (a * a / step)
+
+    table, error = rational_minimax(ratio, lambda a: 1 / ratio(a), limit, (6, 7), p)
+    yield "kMills", f"Rational<double, 7, 8>{table}", error
 
 
 def fast_rational() -> Iterator[Definition]:
@@ -296,10 +258,9 @@ def write(path: Path, parameter: str, variants: dict[str, Iterator[Definition]])
 
 def main(folder: Path) -> None:
     """Write all the headers."""
-    for part in (exponential, bell):
+    for part in (exponential, normal):
         write(folder / f"{part.__name__}.hpp", "class T", {p.name: part(p) for p in HEADROOM})
-    write(folder / "normal.hpp", "class T", {DOUBLE.name: normal()})
-    write(folder / "log_tail.hpp", "class T", {FLOAT.name: log_tail()})
+    write(folder / "normal_estimate.hpp", "class T", {DOUBLE.name: normal_estimate()})
     write(folder / "fast_rational.hpp", "class T", {FLOAT.name: fast_rational()})
     write(folder / "fast.hpp", "int kPieces", {str(count): fast(count) for count in (32, 8)})
 

@@ -5,31 +5,44 @@
 
 namespace ogive {
 
-template <class T> OGIVE_CONSTANT auto kNormalStep = nullptr;
-template <> OGIVE_CONSTANT auto kNormalStep<double> = 0x1.62e42fefa4p+0;
-
-template <class T> OGIVE_CONSTANT auto kNormalOffsetSteps = nullptr;
-template <> OGIVE_CONSTANT auto kNormalOffsetSteps<double> = 9;
+template <class T> OGIVE_CONSTANT auto kNormalBend = nullptr;
+template <> OGIVE_CONSTANT auto kNormalBend<float> = 0x1.826a44p-2F;
+template <> OGIVE_CONSTANT auto kNormalBend<double> = 0x1.4p-2;
 
 template <class T> OGIVE_CONSTANT auto kNormalLimit = nullptr;
-template <> OGIVE_CONSTANT auto kNormalLimit<double> = 0x1.3b16b1b9bd6c2p+5;
+template <> OGIVE_CONSTANT auto kNormalLimit<float> = 0x1.ep+3F;
+template <> OGIVE_CONSTANT auto kNormalLimit<double> = 0x1.38p+5;
 
-template <class T> OGIVE_CONSTANT auto kNormalEighths = nullptr;
-template <> OGIVE_CONSTANT auto kNormalEighths<double> = Pieces<double, 1>{{{0x1.0000000000503p-96, 0x1.172b83c7d56f2p-96, 0x1.306fe0a31bd0bp-96, 0x1.4bfdad53630a7p-96, 0x1.6a09e667f42e3p-96, 0x1.8ace5422aa896p-96, 0x1.ae89f995adc1bp-96, 0x1.d5818dcfbadb8p-96}}};
+template <class T> OGIVE_CONSTANT auto kBellStep = nullptr;
+template <> OGIVE_CONSTANT auto kBellStep<float> = Split<float>{0x1.62e4p+0F, 0x0p+0F};
+template <> OGIVE_CONSTANT auto kBellStep<double> = Split<double>{0x1.62e42fefa38p+0, 0x1.ef35793c7673p-44};
 
-template <class T> OGIVE_CONSTANT auto kNormalExp = nullptr;
-// Error of the fit: 2.97e-18
-template <> OGIVE_CONSTANT auto kNormalExp<double> = Polynomial<double, 7>{{-0x1.ffffffffff74p-2, 0x1.ffffffffff0a2p-4, -0x1.55555555535cfp-6, 0x1.55555547e0442p-9, -0x1.1111114921c22p-12, 0x1.6c1cc67e19b08p-16, -0x1.a00c96ede5302p-20}};
+template <class T> OGIVE_CONSTANT auto kBellOffset = nullptr;
+template <> OGIVE_CONSTANT auto kBellOffset<float> = 0x1p-16F;
+template <> OGIVE_CONSTANT auto kBellOffset<double> = 0x0p+0;
 
-template <class T> OGIVE_CONSTANT auto kNormalDrift = nullptr;
-template <> OGIVE_CONSTANT auto kNormalDrift<double> = -0x1.1806878ce4e74p-43;
+template <class T> OGIVE_CONSTANT auto kGeluUnderflow = nullptr;
+template <> OGIVE_CONSTANT auto kGeluUnderflow<float> = -0x1.a4ae0cp+3F;
 
-template <class T> OGIVE_CONSTANT auto kNormalTail = nullptr;
-// Error of the fit: 1.11e-17
-template <> OGIVE_CONSTANT auto kNormalTail<double> = CentredPieces<double, 18>{{0x1.b138p+4, 0x1.1cc8p+5, 0x0p+0, 0x1.922p+1, 0x1.7358p+2, 0x1.1dcp+3, 0x1.a558p+3, 0x1.2e7p+4}, {{0x1.0fd951432d1e7p+6, 0x1.65339b256a75dp+6, 0x1.0000000000503p+1, 0x1.11ecf3efd9951p+3, 0x1.de83a99d90df4p+3, 0x1.6a85084eb2382p+4, 0x1.098b3f36fa84cp+5, 0x1.7c1aadae34983p+5}, {0x1.406a1061b409ep+1, 0x1.4098ae99aaf6bp+1, 0x1.9884533d43e68p+0, 0x1.2b949d314d21dp+1, 0x1.38b1259af73a2p+1, 0x1.3d1972350cbd8p+1, 0x1.3f0f141103537p+1, 0x1.3ff71592a84c4p+1}, {0x1.048ff16a31082p-13, 0x1.cdc4b0f7803c4p-15, 0x1.17cc1b7271c73p-2, 0x1.28f075faca6c3p-5, 0x1.3669c941174cfp-7, 0x1.91467f3899838p-9, 0x1.0d4282ab885cfp-10, 0x1.788b00340720ap-12}, {-0x1.30a4c329d2362p-18, -0x1.9c816ebb01e1ap-20, -0x1.88ca0c1528d58p-5, -0x1.d47aef9394865p-8, -0x1.61340c2667909p-10, -0x1.4855bed74f3ep-12, -0x1.3921b30b62fcep-14, -0x1.37d6c98cad118p-16}, {0x1.633aeff2aeda3p-23, 0x1.6fec83f09e7d1p-25, -0x1.e5ffcb6c83391p-12, 0x1.4ca1171924603p-10, 0x1.808b2f4f01c67p-13, 0x1.06e8becf00e09p-15, 0x1.6845dfa4d945fp-18, 0x1.00dd77becf267p-20}, {-0x1.9d1bed03ecb38p-28, -0x1.47a5fa6e5fd68p-30, 0x1.a1f706c6e0f8ep-9, -0x1.a1ed3ff0b6276p-13, -0x1.9009dac9e0a78p-16, -0x1.9bf7f9df8484fp-19, -0x1.9a16599760a1p-22, -0x1.a4e38449d70ffp-25}, {0x1.df21adbff5ca9p-33, 0x1.235398d9d9b85p-35, -0x1.dfd7994a59124p-11, 0x1.bc40cd926077p-16, 0x1.8c569b9b05ddap-19, 0x1.3ba8379fee5a6p-22, 0x1.cdc4184574ecp-26, 0x1.56f6db0505df9p-29}, {-0x1.151b79ca16154p-37, -0x1.02a1c70c00e42p-40, 0x1.102a7db65049ep-15, -0x1.5b4691541ad8ap-19, -0x1.73aec68c89c3dp-22, -0x1.d8a43115acbdp-26, -0x1.0123783a70aadp-29, -0x1.15f2b3f3d9d04p-33}, {0x1.3fabc00253f95p-42, 0x1.ca44af9cb9c1bp-46, 0x1.0d8c0472e7a08p-14, 0x1.c834b0a08495dp-25, 0x1.4649e5b78bc1dp-25, 0x1.59420103afde7p-29, 0x1.1b2e4802cbd25p-33, 0x1.c00b6e0fb54e7p-38}, {-0x1.6fa5ea8711ac8p-47, -0x1.930395a940fbcp-51, -0x1.855bdb7b05dcdp-16, 0x1.d9ab94c8264bap-25, -0x1.0682efb6bc565p-28, -0x1.eb2488bd9fbbdp-33, -0x1.3442582d913c1p-37, -0x1.672f202543158p-42}, {0x1.a56e8445750b6p-52, 0x1.81b9c448cf703p-56, 0x1.05c9d77bee8b5p-19, -0x1.32169917cb617p-26, 0x1.718ba9660fc6fp-32, 0x1.5326c555c977ep-36, 0x1.4b8cdb6db6cddp-41, 0x1.1e2efe73c340dp-46}, {-0x1.eb9bd16a25b75p-57, -0x1.422de7b0f96a9p-60, 0x1.8f772523e6a21p-20, 0x1.008a96a5ff39ep-28, -0x1.8d97fec339924p-36, -0x1.c418fc1864f9ep-40, -0x1.60e6e48ca26afp-45, -0x1.bfd8a568d47b9p-51}, {0x1.1fc32434b6a2ap-61, -0x1.c4a6c4241f81bp-64, -0x1.9f40c364c1912p-21, -0x1.4a94d57ecaf64p-31, 0x1.913681def91a1p-42, 0x1.1e1da8acd5a54p-43, 0x1.718b12f97227fp-49, 0x1.66c6b7b6704f2p-55}, {-0x1.b20feb41c249cp-68, 0x1.641f62436e9fep-65, 0x1.a80d6909c678fp-23, 0x1.3b60dabe96a43p-34, 0x1.31072d732a3eap-42, -0x1.66149ce0028b2p-47, -0x1.5b802adeba09dp-53, -0x1.97b92763aa8a2p-59}, {0x1.ea0f22491669ap-75, 0x1.4cfda0a7311c4p-68, -0x1.f7ad84d5e2492p-26, -0x1.2e1e71fcb97d4p-38, -0x1.01ff556d44ee2p-44, 0x1.0df679323eea2p-50, 0x1.74f2502801837p-57, 0x1.7c63605da2e41p-64}, {-0x1.56ff490c3478ap-72, -0x1.a970c174588b7p-70, 0x1.11ae86ea0e2ccp-29, -0x1.f1a61485a1269p-41, 0x1.9a02fd6e4fa6fp-51, -0x1.e784417c1ba7fp-57, -0x1.246003d464b31p-59, 0x1.57f4f1be5b877p-65}, {0x1.f28b18f5cbfdfp-78, -0x1.5bdd0596c9686p-74, 0x1.11327bea62fccp-34, 0x1.21f168fca419cp-41, -0x1.f2c066c0c333p-50, -0x1.3a56eb728a67ep-56, 0x1.0dfcc47391fbep-64, 0x1.4286537a0508ep-71}, {0x1.95c5171cf5c05p-79, 0x1.a298046b4f514p-76, -0x1.01513047c4cffp-36, -0x1.e080169045192p-44, 0x1.6de6e170992a7p-50, -0x1.be9735571aab1p-60, 0x1.c352addb89ff1p-65, -0x1.eb29548941b7bp-71}}};
+template <class T> OGIVE_CONSTANT auto kNormalDecline = nullptr;
+// Error of the fit: 2.75e-08
+template <> OGIVE_CONSTANT auto kNormalDecline<float> = Polynomial<float, 9>{{0x1.ae9e84p-1F, 0x1.8a9f3cp-4F, -0x1.425d2ap-7F, -0x1.03681cp-7F, 0x1.b4cb16p-12F, -0x1.75a27cp-10F, 0x1.e812e2p-11F, -0x1.2b52bep-13F, -0x1.4f412cp-25F}};
+// Error of the fit: 5.33e-18
+template <> OGIVE_CONSTANT auto kNormalDecline<double> = Polynomial<double, 24>{{-0x1.9fb9a25b8ee5fp-6, -0x1.21e16ca514e9ep-5, -0x1.888aa72ae38a2p-6, 0x1.b08d617d42544p-9, 0x1.8440740faa53bp-10, -0x1.2ded604faf9e2p-12, -0x1.15d2db1248435p-13, 0x1.978fe3fc85c91p-16, 0x1.db362825b0b49p-17, -0x1.c993c4966b0d8p-20, -0x1.abe3efc46f395p-20, 0x1.b1f74bacccab1p-25, 0x1.71627b4e9e094p-23, 0x1.97ba53da2df24p-27, -0x1.1a36f88e35bfap-26, -0x1.a1edb4a9c9828p-29, 0x1.5acd1b0bd9c4p-30, 0x1.dea6ab796ab25p-32, -0x1.1e7fb65cd0b2dp-34, -0x1.8134d8fde469ep-35, 0x1.375aadc7e057dp-40, 0x1.a45dc72d59c8dp-39, 0x1.395c391096646p-44, -0x1.e4e60fabfcfddp-44}};
 
-template <class T> OGIVE_CONSTANT auto kGeluSlope = nullptr;
-// Error of the fit: 1.71e-17
-template <> OGIVE_CONSTANT auto kGeluSlope<double> = CentredPieces<double, 19>{{0x1.afd8p+4, 0x1.1dp+5, 0x0p+0, 0x1.912p+1, 0x1.74bp+2, 0x1.2p+3, 0x1.a7ep+3, 0x1.2ddp+4}, {{-0x1.5816d04be8338p+3, -0x1.c66fa66b98ffap+3, 0x1.ffffffffff5fap-2, -0x1.2214dd7262a1ep+0, -0x1.20d4bedb01d8bp+1, -0x1.c5f9aac5f09c8p+1, -0x1.50495dbaacb62p+2, -0x1.e045f6a9c0028p+2}, {-0x1.99134c8b1399ep-2, -0x1.98d6889722d08p-2, -0x1.9884533d42e2bp-1, -0x1.b95b1c86b4e11p-2, -0x1.a3a121bb8e89bp-2, -0x1.9d6257c9589dbp-2, -0x1.9ace73b5da4abp-2, -0x1.99a7cac48843ap-2}, {0x1.51a40aa45f1b2p-16, 0x1.26ade7efe1ae5p-17, 0x1.fffffffffbdb8p-3, 0x1.0f81fc6b17ebp-7, 0x1.c44cb52cad3e4p-10, 0x1.0b6e08a522456p-11, 0x1.5c2b21ebec28fp-13, 0x1.ea5c52e176071p-15}, {-0x1.8e23e18ea780bp-21, -0x1.07dda5751f7dcp-22, -0x1.1058377dd883dp-3, -0x1.0aaabfe183766p-9, -0x1.19466896fff3fp-12, -0x1.c63990fdc363cp-15, -0x1.9b6d1d9e8fcb1p-17, -0x1.9b5de767a3c7bp-19}, {0x1.d4d93dffb1257p-26, 0x1.d82e61184cb63p-28, 0x1.ffffffed676fbp-5, 0x1.f4b4b3b50fc12p-12, 0x1.5688262237837p-15, 0x1.7db4e0d6722ebp-18, 0x1.e39ef67d5174ap-21, 0x1.582adc747dfebp-23}, {-0x1.13affc4a02fb5p-30, -0x1.a626595380964p-33, -0x1.b3c0578a300ffp-6, -0x1.c3622be98bf31p-14, -0x1.98e31ab1ade5ap-18, -0x1.3d8100f079e58p-21, -0x1.1ac5278c63a04p-24, -0x1.1f2cc2cb85f35p-27}, {0x1.43c7f19cb8c19p-35, 0x1.7920469eb5a2fp-38, 0x1.555547283f581p-7, 0x1.883045d26e387p-16, 0x1.def0f1c0a767cp-21, 0x1.057d52a91cd88p-24, 0x1.48fb239827123p-28, 0x1.ddf7aa3888ef2p-32}, {-0x1.7bc24890633dbp-40, -0x1.50a3874ca4489p-43, -0x1.f1ff84156d54ep-9, -0x1.496d6032d524ep-18, -0x1.137d4a3f6fcd6p-23, -0x1.aa9299a95bf5p-28, -0x1.7cd1d406110bap-32, -0x1.8cb61f664827bp-36}, {0x1.bcd3362ede78cp-45, 0x1.2c960a2bf0209p-48, 0x1.55503b985220cp-10, 0x1.0c3309ac753c9p-20, 0x1.3785f43e07455p-26, 0x1.58adf5d8784a9p-31, 0x1.b6a527a7cbae9p-36, 0x1.486823d17f735p-40}, {-0x1.042ffc1a2b9f4p-49, -0x1.0d17790253434p-53, -0x1.ba7ebe31a1dd9p-12, -0x1.a83426a0c2793p-23, -0x1.5a86367607185p-29, -0x1.13f5f74703a63p-34, -0x1.f6cd035ebcb15p-40, -0x1.0f24eebbbbe07p-44}, {0x1.2ffa9c333f90ep-54, 0x1.6be6d2e9f2adcp-59, 0x1.107e477103a1fp-13, 0x1.467e1dbfec5d5p-25, 0x1.7b6d314f5f589p-32, 0x1.b5ff134b1d0c5p-38, 0x1.1e9fcdcc5210dp-43, 0x1.bebc1ad86282fp-49}, {-0x1.61bd1bbf27e78p-59, -0x1.bf38f98dd9671p-67, -0x1.3eff68a02f669p-15, -0x1.e9e98aff89b8dp-28, -0x1.993de0a76dd0bp-35, -0x1.58f951f40e2e1p-41, -0x1.44a15732c295fp-47, -0x1.70179b0ebc893p-53}, {0x1.9ad2b2141ea0fp-64, 0x1.913b9f54bbf1p-64, 0x1.604c7a811998ap-17, 0x1.66db952428896p-30, 0x1.b32e762a412a7p-38, 0x1.0bcb9bd187783p-44, 0x1.793cb785a2022p-51, 0x1.29e58aac1f8d5p-57}, {-0x1.05372530bab0fp-68, -0x1.aa72005dc0d09p-68, -0x1.672b7aec55d98p-19, -0x1.013d1f0ba9067p-32, -0x1.c74109b75e3f5p-41, -0x1.8d3820f4c26e2p-48, -0x1.c7c4fe809d097p-55, -0x1.b301a965a3234p-62}, {0x1.544621b6a391ap-73, -0x1.8f6f3c091a087p-68, 0x1.446da89bfdb61p-21, 0x1.686661b3b9f54p-35, 0x1.d16f8a106a82bp-44, 0x1.67d6652e1fa8ap-51, 0x1.0ffbaf610f44dp-61, 0x1.d6f054263ec88p-66}, {0x1.8df718253247p-79, 0x1.02dd863dc1cb9p-72, -0x1.e7b068b92e875p-24, -0x1.e461348cdaeedp-38, -0x1.eaecdbf0bc249p-47, -0x1.be76a0134215p-54, 0x1.04b12b0917f9cp-62, -0x1.0276717b23e1p-68}, {-0x1.3d5f9fa872dcap-81, 0x1.c07e49746296ap-73, 0x1.1700f70bc8651p-26, 0x1.4796239559f5bp-40, 0x1.1fa974e118302p-49, -0x1.2ce5cc7004449p-57, 0x1.2e7f57bcd4e03p-62, -0x1.9779729533303p-77}, {-0x1.7361d6e196afbp-84, -0x1.08affdc54e784p-78, -0x1.a6b59d5a1e655p-30, -0x1.0c6053320caa9p-42, -0x1.bf3f6e38018ebp-53, 0x1.8b68f8e85b632p-59, -0x1.6187c6ef724a1p-66, 0x1.b3f94f042cb8ep-75}, {0x1.26e5ff21a5a53p-87, -0x1.a7f9d3eddf11fp-79, 0x1.38d7b918db9f8p-34, 0x1.54a353b36376p-45, -0x1.1c7e872873a42p-58, 0x1.3512b3d42aaf9p-60, -0x1.568cf788286c1p-67, -0x1.448880654e087p-81}}};
+template <class T> OGIVE_CONSTANT auto kNormalSlope = nullptr;
+// Error of the fit: 1.01e-07
+template <> OGIVE_CONSTANT auto kNormalSlope<float> = Polynomial<float, 8>{{-0x1.988426p+0F, 0x1.fffa9ap-2F, -0x1.3c651cp-4F, -0x1.25ba8p-8F, 0x1.64d248p-10F, 0x1.1ef342p-11F, -0x1.e13358p-14F, -0x1.e8fe54p-24F}};
+// Error of the fit: 2.69e-17
+template <> OGIVE_CONSTANT auto kNormalSlope<double> = Polynomial<double, 22>{{-0x1.0fbc543b0ca9ap+0, 0x1.e2cf8b83e672ap-3, -0x1.059cec8da288p-4, 0x1.65d277bd47885p-7, -0x1.c82b52b9756dap-12, -0x1.0a036eb768fbcp-12, 0x1.efeee585f06c8p-16, 0x1.4b5eb44cd9c5ep-17, -0x1.400659e1676fep-20, -0x1.35323a2f1bd7fp-21, 0x1.6299d7fadb335p-26, 0x1.42d723c520284p-25, 0x1.fc93cf328a351p-29, -0x1.16174a413e3dbp-29, -0x1.5d7ff2d8efc5ep-31, 0x1.01f045756a13ap-35, 0x1.04cc4c6801919p-34, 0x1.73a94f743b99p-37, -0x1.cf19545df45d2p-39, -0x1.942a5449e7d84p-40, 0x1.57d2f521fb8dp-44, 0x1.555e2e5cd63bep-44}};
+
+template <class T> OGIVE_CONSTANT auto kHalfBell = nullptr;
+// Error of the fit: 6.25e-09
+template <> OGIVE_CONSTANT auto kHalfBell<float> = Polynomial<float, 7>{{0x1.00008p-49F, -0x1.0000a4p-50F, 0x1.0000cep-52F, -0x1.555478p-55F, 0x1.5546fcp-58F, -0x1.12bc08p-61F, 0x1.78b562p-65F}};
+// Error of the fit: 1.14e-18
+template <> OGIVE_CONSTANT auto kHalfBell<double> = Polynomial<double, 13>{{0x1p-97, -0x1p-98, 0x1.ffffffffffffcp-101, -0x1.5555555555534p-103, 0x1.5555555556087p-106, -0x1.1111111118616p-109, 0x1.6c16c1695b341p-113, -0x1.a01a018220b04p-117, 0x1.a01a0b88699fcp-121, -0x1.71de57a14720ep-125, 0x1.27d3d789bc114p-129, -0x1.aed2639098984p-134, 0x1.35fdfc95d133p-138}};
+
+template <class T> OGIVE_CONSTANT auto kNormalCentre = nullptr;
+template <> OGIVE_CONSTANT auto kNormalCentre<double> = 0x1.8p+0;
 
 }  // namespace ogive
