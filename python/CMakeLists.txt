@@ -3,12 +3,10 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumP
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
-nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources} bindings/peak/peak.cpp)
-foreach(target IN LISTS ogive_targets)
-  ogive_add_target_objects(ogive_peak_${target} ${target} bindings/peak/loops.target.cpp)
-  target_sources(_core PRIVATE $<TARGET_OBJECTS:ogive_peak_${target}>)
-endforeach()
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
 target_compile_features(_core PRIVATE cxx_std_20)
 target_link_libraries(_core PRIVATE ogive_static Python::NumPy)
 
 install(TARGETS _core LIBRARY DESTINATION ogive COMPONENT python)
+
+add_subdirectory(../bench/loops loops)

@@ -13,7 +13,7 @@ extern "C" {
  * also its stored form: they are versioned, are the same on every processor, and can be written to
  * a file and read or mapped again. They need no alignment, but are fastest at a multiple of 64. */
 
-/* How many bytes a matrix of this shape takes. */
+/* How many bytes ogive_quantize_weight writes for this shape. Older versions have other sizes. */
 OGIVE_API ogive_status ogive_quantized_size(int64_t inputs, int64_t outputs, size_t* bytes);
 
 /* Quantises a float32, bfloat16 or float16 matrix with a row for each input, into exactly that many
@@ -26,7 +26,7 @@ OGIVE_API ogive_status ogive_quantize_weight(const ogive_view* weight, void* sto
 OGIVE_API ogive_status ogive_quantized_open(const void* stored, size_t bytes,
                                             const ogive_quantized** weight);
 
-/* Reads all of it, and refuses codes that do not match their sums and scales that are not valid.
+/* Reads all of it, and refuses bytes that do not match their checksum or break the format's bounds.
  * Call it once on bytes from a file. Without it, damage gives wrong results but is still safe. */
 OGIVE_API ogive_status ogive_quantized_verify(const ogive_quantized* weight);
 
@@ -36,6 +36,11 @@ OGIVE_API ogive_status ogive_quantized_shape(const ogive_quantized* weight, int6
 /* Writes the weights that the codes stand for, into a float matrix with a row for each input. */
 OGIVE_API ogive_status ogive_dequantize_weight(const ogive_quantized* weight,
                                                const ogive_view* matrix);
+
+/* An embedding look-up. Row i of `rows` gets the weights of output indices[i], one for each input,
+ * as ogive_dequantize_weight gives them. If an index is out of range, nothing is written. */
+OGIVE_API ogive_status ogive_quantized_rows(const ogive_quantized* weight, const int64_t* indices,
+                                            const ogive_view* rows);
 
 /* The parameters of a linear layer. Start from OGIVE_LINEAR_WEIGHTS_INIT. */
 typedef struct ogive_linear_weights {
@@ -54,6 +59,7 @@ typedef struct ogive_linear_options {
   int32_t fast;
   int32_t has_parameter;
   double parameter;
+  const uint8_t* mask;
 } ogive_linear_options;
 
 #define OGIVE_LINEAR_WEIGHTS_INIT OGIVE_SIZED_INIT(ogive_linear_weights)

@@ -26,6 +26,13 @@ class QuantizedWeight {
   [[nodiscard]] std::int64_t inputs() const { return inputs_; }
   [[nodiscard]] std::int64_t outputs() const { return outputs_; }
   void dequantize(Output matrix) const { check(ogive_dequantize_weight(weight_, &matrix)); }
+  // An embedding look-up: the weights of those outputs, a row for each.
+  void rows(std::span<const std::int64_t> indices, Output rows) const {
+    if (std::ssize(indices) != rows.rows) {
+      throw Error(OGIVE_INVALID_ARGUMENT, "rows needs a row for each index");
+    }
+    check(ogive_quantized_rows(weight_, indices.data(), &rows));
+  }
 
  private:
   const ogive_quantized* weight_ = nullptr;

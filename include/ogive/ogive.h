@@ -150,6 +150,10 @@ typedef struct ogive_options {
   /* As `flush`, and allow zero for the value and the derivative of gelu below -11 and of gelu_tanh
    * below -9. Those are under 1e-25, and would make subnormal products with small gradients. */
   int32_t flush_tail;
+
+  /* ogive_ffn only: a byte for each token. A token whose byte is 0 is never read, takes no work,
+   * and gives zeros. The others give what they would in a call of their own. */
+  const uint8_t* mask;
 } ogive_options;
 
 /* A struct whose `size` is set, and whose other fields are zero. */

@@ -66,6 +66,7 @@ std::string_view text_from(nb::handle value, const char* name) {
 }
 
 double number_from(nb::handle value, const char* name) {
+  if (PyFloat_CheckExact(value.ptr())) return PyFloat_AS_DOUBLE(value.ptr());
   double result = 0;
   if (is_complex(value) || !nb::try_cast(value, result)) {
     raise(PyExc_TypeError, "%s must be a real number, not %.80R", name, value.ptr());

@@ -15,7 +15,6 @@ namespace nb = nanobind;
 
 void bind_elementwise(nb::module_& module);
 void bind_tensors(nb::module_& module);
-void bind_baselines(nb::module_& module);
 
 // Raises `type` with a message in PyErr_Format's notation, in which %R is the repr of a PyObject*.
 template <class... Arguments>

@@ -1,12 +1,14 @@
 // ogive.linear, ogive.ffn and int8 weights, on NumPy's arrays.
 #include "linear.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <deque>
 
 #include "api/ffn.hpp"
 #include "api/linear.hpp"
+#include "api/overlap.hpp"
 #include "api/quantized.hpp"
 #include "arrays.hpp"
 
@@ -24,13 +26,14 @@ bool is_out_in(nb::handle stored) {
 // ogive._core.Int8Weight: verified bytes, and the array that holds them.
 class Int8Weight {
  public:
-  explicit Int8Weight(nb::handle data) : bytes_(numpy_input(data, "data", /*quantized=*/true)) {
+  explicit Int8Weight(nb::handle data, bool verify = true)
+      : bytes_(numpy_input(data, "data", /*quantized=*/true)) {
     if (bytes_.dtype != OGIVE_UINT8 || bytes_.rank != 1 ||
         (bytes_.cols() > 1 && bytes_.strides[0] != 1)) {
       raise(PyExc_TypeError, "data must be a contiguous uint8 array with one axis");
     }
     const ogive_quantized* const weight = open();
-    check(without_gil([&] { return ogive_quantized_verify(weight); }));
+    if (verify) check(without_gil([&] { return ogive_quantized_verify(weight); }));
   }
 
   // The array can be written to, so its header is checked against its length at each use.
@@ -75,6 +78,20 @@ nb::object quantize_weight(nb::handle value, nb::handle stored) {
   return room.owner[nb::slice(skip, skip + bytes)];
 }
 
+// The bytes are opened and not verified, which would read the whole table for each look-up.
+nb::object look_up(nb::handle data,
+                   const nb::ndarray<const std::int64_t, nb::ndim<1>, nb::c_contig>& indices) {
+  const Int8Weight table(data, /*verify=*/false);
+  const std::array shape = {static_cast<std::int64_t>(indices.size()), table.shape()[0]};
+  const Buffer rows = numpy_empty(shape, OGIVE_FLOAT32, "the result");
+  const Array array = rows.array();
+  const ogive_quantized* const weight = table.open();
+  if (without_gil([&] { return run_look_up(weight, indices.data(), &array); }) != OGIVE_OK) {
+    raise(PyExc_IndexError, "%s", ogive_last_error());
+  }
+  return rows.owner;
+}
+
 // A long call is cut into slices of tokens, so that Ctrl-C can stop it in between. Each slice gives
 // every thread a full batch or more, and about a quarter of a second of work.
 std::int64_t count_slices(std::int64_t tokens, double weights) {
@@ -110,9 +127,11 @@ class Invocation {
     return &arrays_.emplace_back(buffers_.emplace_back(numpy_input(value, name)).array());
   }
 
-  // `fast`, or the activation's parameter.
-  void read_activation_keyword(std::string_view key, nb::handle value) {
-    if (key == "fast") {
+  // `mask`, `fast`, or the activation's parameter.
+  void read_shared_keyword(std::string_view key, nb::handle value) {
+    if (key == "mask") {
+      read_mask(value);
+    } else if (key == "fast") {
       call.options.fast = static_cast<std::int32_t>(flag_from(value, "fast"));
     } else if (!set_parameter(call.activation, key.data(), value, call.options)) {
       raise(PyExc_TypeError, "%s() got an unexpected keyword argument '%s'", function_, key.data());
@@ -120,9 +139,15 @@ class Invocation {
   }
 
   nb::object run(nb::handle x_value, nb::handle out) {
-    Buffer x = numpy_input(x_value, "x");
+    const Buffer given = numpy_input(x_value, "x");
+    Buffer x = given;
     std::int64_t tokens = 1;
     for (int axis = 0; axis + 1 < x.rank; ++axis) tokens *= x.extents[axis];
+    if (mask_ && !std::ranges::equal(mask_.shape(), x.shape().first(std::max(x.rank - 1, 0)))) {
+      raise(PyExc_ValueError,
+            "mask has shape %S, but needs a value for each token of x, of shape %S",
+            mask_.owner.attr("shape").ptr(), x.owner.attr("shape").ptr());
+    }
     check(size_workspace(call, tokens, sizes_));
     slices_ = count_slices(tokens, sizes_.weights);
     if (!has_evenly_spaced_rows(x.array())) x = numpy_input(x.owner.attr("copy")("C"), "x");
@@ -130,6 +155,7 @@ class Invocation {
 
     const Buffer y = numpy_output(out, "out");
     if (has_evenly_spaced_rows(y.array())) {
+      if (may_replace_an_input(given, y)) slices_ = 1;  // so that Ctrl-C cannot leave it half done
       compute(x, y);
       finish_output(y);
     } else {
@@ -141,6 +167,24 @@ class Invocation {
   Call call;
 
  private:
+  void read_mask(nb::handle value) {
+    const nb::object array = nb::module_::import_("numpy").attr("asarray")(value);
+    const nb::object dtype = array.attr("dtype");
+    // A float mask may be one that is added to scores, in which zero means the opposite.
+    if (!nb::cast<bool>(nb::str("biu").attr("__contains__")(dtype.attr("kind")))) {
+      raise(PyExc_TypeError, "mask must hold booleans or integers, not %S", dtype.ptr());
+    }
+    const nb::object bytes = array.attr("astype")("bool", "C").attr("view")("uint8");
+    mask_ = numpy_input(bytes, "mask", /*quantized=*/true);
+    call.options.mask = reinterpret_cast<const std::uint8_t*>(mask_.data);
+  }
+
+  // Where an input had to be converted, its own memory is no longer known.
+  [[nodiscard]] bool may_replace_an_input(const Buffer& x, const Buffer& y) const {
+    return x.temporary || std::ranges::any_of(buffers_, &Buffer::temporary) ||
+           overlaps(x.array(), y.array());
+  }
+
   static Buffer allocate(const Buffer& x, std::int64_t outputs) {
     std::array<std::int64_t, kMaxRank> extents{};
     std::ranges::copy(x.shape(), extents.begin());
@@ -168,6 +212,7 @@ class Invocation {
   bool has_order_;
   MatrixSizes sizes_ = {};
   std::int64_t slices_ = 1;
+  Buffer mask_;
   // Deques, because the call points into them.
   std::deque<Buffer> buffers_;
   std::deque<Array> arrays_;
@@ -187,7 +232,7 @@ nb::object call_linear(nb::handle activation, nb::handle x, nb::handle weight, n
   LayerArrays& layer = invocation.call.layer;
   invocation.read_weight(weight, "weight", layer);
   for_each_keyword(keywords, [&](std::string_view key, nb::handle value) {
-    if (key != "bias") return invocation.read_activation_keyword(key, value);
+    if (key != "bias") return invocation.read_shared_keyword(key, value);
     layer.bias = invocation.keep(value, "bias");
   });
   return invocation.run(x, out);
@@ -216,7 +261,7 @@ nb::object call_ffn(nb::handle activation, nb::handle x, nb::handle up, nb::hand
       call.options.limit = number_from(value, "limit");
       if (call.options.limit == 0) raise(PyExc_ValueError, "limit must be positive, not 0");
     } else {
-      invocation.read_activation_keyword(key, value);
+      invocation.read_shared_keyword(key, value);
     }
   });
   return invocation.run(x, out);
@@ -232,6 +277,7 @@ void bind_linear(nb::module_& module) {
       .def_prop_ro("outputs", [](const Int8Weight& weight) { return weight.shape()[1]; })
       .def("_dequantize", &Int8Weight::dequantize, any);
   module.def("quantize_weight", quantize_weight, any, any);
+  module.def("look_up", look_up, any, nb::arg().noconvert());
   module.def("linear", call_linear, any, any, any, any, any, nb::arg());
   module.def("ffn", call_ffn, any, any, any, any, any, any, nb::arg());
 }

@@ -6,6 +6,5 @@
 namespace ogive::python {
 
 void bind_linear(nb::module_& module);
-void bind_peak(nb::module_& module);
 
 }  // namespace ogive::python

@@ -31,6 +31,7 @@ void bind_library(nb::module_& module) {
   module.def("version", ogive_version);
   module.def("check_cuda", [] { check(ogive_check_device(OGIVE_DEVICE_CUDA)); });
   module.def("synchronize", synchronize);
+  module.def("thread_pool", [] { return nb::capsule(ogive_thread_pool()); });
   module.def("get_num_threads", ogive_get_num_threads);
   module.def(
       "set_num_threads",
@@ -47,6 +48,4 @@ NB_MODULE(_core, module) {
   ogive::python::bind_elementwise(module);
   ogive::python::bind_tensors(module);
   ogive::python::bind_linear(module);
-  ogive::python::bind_peak(module);
-  ogive::python::bind_baselines(module);
 }

@@ -1,8 +1,10 @@
 // ogive._core.Tensors: the element-wise calls on PyTorch's tensors.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
 #include "api/arguments.hpp"
@@ -68,25 +70,69 @@ void run_on(const Host& host, const TensorForm& form, const Slots& tensors) {
   run_checked(call);
 }
 
-// `given` has a tensor or None for each Slot in turn, and may stop early.
-void run_elementwise(const Host& host, const nb::tuple& fields, std::uint64_t seed,
-                     std::int32_t order, const nb::tuple& given) {
-  TensorForm form(fields);
-  form.options.seed = seed;
-  form.options.order = order;
-  if (given.size() == 0 || given.size() > kSlotNames.size()) {
-    raise(PyExc_TypeError, "a call takes from 1 to %zu operands", kSlotNames.size());
+// Where a field of ogive.torch._form.Operands lies, and the slots of that operand and its gradient.
+struct Operand {
+  std::size_t index;
+  Slot input, gradient;
+};
+
+std::array<Operand, 5> list_operands(const nb::tuple& tuple) {
+  const Fields<"Operands"> fields{tuple};
+  return {{{fields.index<"x">(), kX, kXGrad},
+           {fields.index<"up">(), kUp, kUpGrad},
+           {fields.index<"bias">(), kBias, kBiasGrad},
+           {fields.index<"up_bias">(), kUpBias, kUpBiasGrad},
+           {fields.index<"slope">(), kSlope, kSlopeGrad}}};
+}
+
+// Gathers the tensors of a call, any of which but x may be None, and runs it.
+class TensorCall {
+ public:
+  TensorCall(const Host& host, const nb::tuple& form, const nb::tuple& operands, std::uint64_t seed)
+      : host_(host), form_(form) {
+    form_.options.seed = seed;
+    for (const Operand operand : list_operands(operands))
+      put(operand.input, operands[operand.index]);
   }
-  Slots tensors;
-  tensors[kX] = host.floats(given[0], kSlotNames[kX]);
-  for (std::size_t slot = kX + 1; slot < given.size(); ++slot) {
-    if (given[slot].is_none()) continue;
-    tensors[slot] = host.floats(given[slot], kSlotNames[slot], &tensors[kX]);
+
+  void put(Slot slot, nb::handle tensor) {
+    if (slot != kX && tensor.is_none()) return;
+    tensors_[slot] = host_.floats(tensor, kSlotNames[slot], slot == kX ? nullptr : &tensors_[kX]);
   }
-  for (const auto& [gate, up] : kPackedSlots) {
-    if (form.layout != 0 && tensors[gate]) tensors[up] = split(tensors[gate], form.layout);
+
+  void run(std::int32_t order) {
+    form_.options.order = order;
+    for (const auto& [gate, up] : kPackedSlots) {
+      if (form_.layout != 0 && tensors_[gate]) tensors_[up] = split(tensors_[gate], form_.layout);
+    }
+    run_on(host_, form_, tensors_);
   }
-  run_on(host, form, tensors);
+
+ private:
+  const Host& host_;
+  TensorForm form_;
+  Slots tensors_;
+};
+
+void run_forward(const Host& host, const nb::tuple& form, const nb::tuple& operands,
+                 std::uint64_t seed, nb::handle y) {
+  TensorCall call(host, form, operands, seed);
+  call.put(kY, y);
+  call.run(0);
+}
+
+// `gradients` has a tensor or None for each of the operands.
+void run_backward(const Host& host, const nb::tuple& form, const nb::tuple& operands,
+                  std::uint64_t seed, nb::handle grad, std::int32_t order,
+                  const nb::list& gradients) {
+  if (gradients.size() != operands.size()) {
+    raise(PyExc_TypeError, "each operand needs a gradient, or None");
+  }
+  TensorCall call(host, form, operands, seed);
+  call.put(kGrad, grad);
+  for (const Operand operand : list_operands(operands))
+    call.put(operand.gradient, gradients[operand.index]);
+  call.run(order);
 }
 
 // The commonest call from start to finish, since Python would take longer than a small kernel does.
@@ -109,18 +155,30 @@ nb::object try_activate(const Host& host, const nb::tuple& fields, const nb::arg
   return tensors[kY].owner;
 }
 
-// Of two contiguous tensors on the CPU. torch.equal takes longer than an activation does.
-bool same_bytes(const Host& host, nb::handle first_object, nb::handle second_object) {
-  const Buffer first = host.read(first_object, "the first tensor");
-  const Buffer second = host.read(second_object, "the second tensor", &first);
-  for (const nb::handle tensor : {first_object, second_object}) {
-    if (!on_cpu(first) || !tensor.attr("is_contiguous")().is(Py_True)) return false;
+// Of the bytes of a contiguous tensor on the CPU. It takes less time than an activation does. Each
+// step is a bijection of its lane, so a change to one word always shows.
+std::uint64_t checksum(const Host& host, nb::handle object) {
+  const Buffer tensor = host.read(object, "the tensor");
+  if (!on_cpu(tensor) || !object.attr("is_contiguous")().is(Py_True)) {
+    raise(PyExc_ValueError, "the tensor must be contiguous and on the CPU");
   }
-  if (first.dtype != second.dtype || !std::ranges::equal(first.shape(), second.shape())) {
-    return false;
+  const auto mix = [](std::uint64_t state, std::uint64_t word) {
+    return std::rotl((state ^ word) * 0x9E3779B97F4A7C15U, 29);
+  };
+  const auto bytes = nb::cast<std::size_t>(object.attr("nbytes"));
+  std::array<std::uint64_t, 6> lanes = {};
+  std::size_t at = 0;
+  while (at + sizeof lanes <= bytes) {
+    for (std::uint64_t& lane : lanes) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, tensor.data + at, sizeof word);
+      lane = mix(lane, word);
+      at += sizeof word;
+    }
   }
-  const auto bytes = nb::cast<std::size_t>(first_object.attr("nbytes"));
-  return bytes == 0 || std::memcmp(first.data, second.data, bytes) == 0;
+  std::uint64_t result = std::accumulate(lanes.begin(), lanes.end(), std::uint64_t{bytes}, mix);
+  for (; at < bytes; ++at) result = mix(result, std::to_integer<std::uint64_t>(tensor.data[at]));
+  return result;
 }
 
 }  // namespace
@@ -129,9 +187,11 @@ void bind_tensors(nb::module_& module) {
   nb::class_<Host> tensors(module, "Tensors");
   tensors.def(nb::init<nb::handle, nb::handle>())
       .def("plain", are_plain)
-      .def("run", run_elementwise)
+      .def("run_forward", run_forward)
+      .def("run_backward", run_backward, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg(), nb::arg())
       .def("try_activate", try_activate)
-      .def("same_bytes", same_bytes)
+      .def("checksum", checksum)
       .def_static("check", check_form);
   bind_products(tensors);
 }

@@ -152,22 +152,24 @@ Host::Event::~Event() {
   if (record_ != nullptr) host_.end_event_(record_);
 }
 
-TensorForm::TensorForm(const nb::tuple& fields) : activation(activation_from(fields[0])) {
+TensorForm::TensorForm(const nb::tuple& tuple) {
+  const Fields<"Form"> form{tuple};
+  activation = activation_from(form.get<"activation">());
   options.size = sizeof options;
-  if (!fields[1].is_none()) {
+  if (const nb::handle parameter = form.get<"parameter">(); !parameter.is_none()) {
     const char* name = parameter_of(activation).name;
-    options.parameter = number_from(fields[1], name != nullptr ? name : "parameter");
+    options.parameter = number_from(parameter, name != nullptr ? name : "parameter");
     options.has_parameter = 1;
   }
-  if (!fields[2].is_none()) layout = layout_from(fields[2]);
-  options.limit = number_from(fields[3], "limit");
-  options.up_offset = number_from(fields[4], "up_offset");
-  options.dropout = number_from(fields[5], "dropout");
-  options.stochastic = flag_from(fields[6], "stochastic") ? 1 : 0;
-  options.fast = flag_from(fields[7], "fast") ? 1 : 0;
-  options.flush = flag_from(fields[8], "flush") ? 1 : 0;
-  options.precise = flag_from(fields[9], "precise") ? 1 : 0;
-  options.flush_tail = flag_from(fields[10], "flush_tail") ? 1 : 0;
+  if (!form.get<"layout">().is_none()) layout = layout_from(form.get<"layout">());
+  options.limit = number_from(form.get<"limit">(), "limit");
+  options.up_offset = number_from(form.get<"up_offset">(), "up_offset");
+  options.dropout = number_from(form.get<"dropout">(), "dropout");
+  options.stochastic = flag_from(form.get<"stochastic">(), "stochastic") ? 1 : 0;
+  options.fast = flag_from(form.get<"fast">(), "fast") ? 1 : 0;
+  options.flush = flag_from(form.get<"flush">(), "flush") ? 1 : 0;
+  options.precise = flag_from(form.get<"precise">(), "precise") ? 1 : 0;
+  options.flush_tail = flag_from(form.get<"flush_tail">(), "flush_tail") ? 1 : 0;
 }
 
 }  // namespace ogive::python

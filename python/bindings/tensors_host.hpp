@@ -8,6 +8,7 @@
 
 #include "arrays.hpp"
 #include "common.hpp"
+#include "fields.hpp"
 
 namespace ogive::python {
 
@@ -71,11 +72,11 @@ class Host {
   std::int32_t (*end_event_)(void* record);
 };
 
-// ogive.torch._form.Form, read field by field.
+// ogive.torch._form.Form, as the library takes it.
 struct TensorForm {
-  explicit TensorForm(const nb::tuple& fields);
+  explicit TensorForm(const nb::tuple& tuple);
 
-  ogive_activation activation;
+  ogive_activation activation = 0;
   ogive_layout layout = 0;  // 0 unless the gate and up are packed
   ogive_options options = {};
 };

@@ -110,6 +110,7 @@ nb::object multiply(const Host& host, TensorForm form, const Buffer& x, const Bu
   options.fast = form.options.fast;
   options.has_parameter = form.options.has_parameter;
   options.parameter = form.options.parameter;
+  options.mask = form.options.mask;
 
   std::size_t bytes = 0;
   check(ogive_linear_workspace(&weights, tokens.x.rows, &bytes, &options));
@@ -130,11 +131,19 @@ nb::object run_linear(const Host& host, const nb::tuple& fields, nb::handle x_ob
                   floats_or_none(host, bias, "bias", x), false);
 }
 
+const std::uint8_t* bytes_of_mask(const Buffer& mask, const Buffer& x) {
+  if (mask.dtype != OGIVE_UINT8 || !mask.owner.attr("is_contiguous")().is(Py_True) ||
+      !std::ranges::equal(mask.shape(), x.shape().first(x.rank - 1))) {
+    raise(PyExc_ValueError, "mask must be contiguous, with a uint8 for each token");
+  }
+  return reinterpret_cast<const std::uint8_t*>(mask.data);
+}
+
 // A layer's call from start to finish. Gives None unless nothing has to be recorded or cast, and
 // either the weights are int8, or the shapes agree and all the tensors have one of `float_types`.
 nb::object try_linear(const Host& host, const nb::tuple& fields, nb::handle x_object,
                       nb::handle weight_object, nb::handle bias_object, bool in_out,
-                      const nb::tuple& float_types) {
+                      const nb::tuple& float_types, nb::handle mask) {
   const Buffer x = host.untracked(x_object, "x");
   if (!x || x.rank == 0 || x.dtype == OGIVE_FLOAT64) return nb::none();
   const Buffer bias = host.untracked(bias_object, "bias");
@@ -150,20 +159,23 @@ nb::object try_linear(const Host& host, const nb::tuple& fields, nb::handle x_ob
              host.autocasts()) {
     return nb::none();
   }
-  return multiply(host, TensorForm(fields), x, weight, bias, in_out);
+  TensorForm form(fields);
+  if (!mask.is_none()) form.options.mask = bytes_of_mask(host.read(mask, "mask", &x), x);
+  return multiply(host, form, x, weight, bias, in_out);
 }
 
-// `given` is an ogive.torch._block.Weights.
+// `tuple` is an ogive.torch._block.Weights.
 nb::object run_feed_forward(const Host& host, const nb::tuple& fields, nb::handle x_object,
-                            const nb::tuple& given) {
+                            const nb::tuple& tuple) {
   TensorForm form(fields);
   const Buffer x = host.floats(x_object, "x");
-  Weight gate(floats_or_none(host, given[0], "the gate's weight", x));
-  Weight up(host.floats(given[1], "the first weight", &x));
-  const Weight down(host.floats(given[2], "the last weight", &x));
-  Weight gate_bias(floats_or_none(host, given[3], "the gate's bias", x));
-  Weight up_bias(floats_or_none(host, given[4], "the first bias", x));
-  const Weight down_bias(floats_or_none(host, given[5], "the last bias", x));
+  const Fields<"Weights"> given{tuple};
+  Weight gate(floats_or_none(host, given.get<"gate">(), "the gate's weight", x));
+  Weight up(host.floats(given.get<"up">(), "the first weight", &x));
+  const Weight down(host.floats(given.get<"down">(), "the last weight", &x));
+  Weight gate_bias(floats_or_none(host, given.get<"gate_bias">(), "the gate's bias", x));
+  Weight up_bias(floats_or_none(host, given.get<"up_bias">(), "the first bias", x));
+  const Weight down_bias(floats_or_none(host, given.get<"down_bias">(), "the last bias", x));
   if (form.layout != 0) {
     up.unpack(form.layout, gate);
     up_bias.unpack(form.layout, gate_bias);
@@ -193,7 +205,7 @@ nb::object run_feed_forward(const Host& host, const nb::tuple& fields, nb::handl
 void bind_products(nb::class_<Host>& tensors) {
   const auto any = nb::arg().none();
   tensors.def("linear", run_linear, nb::arg(), any, any, any)
-      .def("try_linear", try_linear, nb::arg(), any, any, any, nb::arg(), nb::arg())
+      .def("try_linear", try_linear, nb::arg(), any, any, any, nb::arg(), nb::arg(), any)
       .def("feed_forward", run_feed_forward);
 }
 

@@ -5,11 +5,11 @@ from typing import Any, Unpack
 from numpy.typing import ArrayLike, NDArray
 
 from ogive import _core
-from ogive._linear import ActivationOptions, QuantizedWeight, Stored
+from ogive._linear import LinearOptions, QuantizedWeight, Stored
 from ogive._types import Layout
 
 
-class FfnOptions(ActivationOptions, total=False):
+class FfnOptions(LinearOptions, total=False):
     gate: ArrayLike | QuantizedWeight | None
     layout: Layout | None
     gate_bias: ArrayLike | None
@@ -41,6 +41,7 @@ def ffn(
         layout: says that `up` and `up_bias` hold the gate's outputs too, and where: "gate_first",
             "gate_second" or "interleaved".
         gate_bias, up_bias, down_bias: a value for each output of that matrix.
+        mask: as in `linear`.
         fast, beta, alpha, slope, limit, up_offset: as in `gated`, with a single slope.
     """
     return _core.ffn(activation, x, up, down, stored, out, options)

@@ -32,6 +32,17 @@ class QuantizedWeight(_core.Int8Weight):
         """The weights that the codes stand for, indexed as `stored` says."""
         return self._dequantize(stored)
 
+    def rows(self, indices: ArrayLike) -> NDArray[np.float32]:
+        """An embedding look-up: `dequantize("out_in")[indices]`, without the rest of the matrix.
+
+        An index that is negative or too large raises an IndexError.
+        """
+        array = np.asarray(indices)
+        if array.dtype.kind not in "iu" and array.size:
+            raise TypeError(f"indices must be integers, not {array.dtype}")
+        rows = _core.look_up(self._data, array.astype(np.int64).ravel())
+        return rows.reshape(*array.shape, self.inputs)
+
     def __reduce__(self) -> tuple[type, tuple[NDArray[np.uint8]]]:
         return type(self), (self._data,)
 
@@ -47,11 +58,12 @@ def quantize_weight(weight: ArrayLike, stored: Stored) -> QuantizedWeight:
     return QuantizedWeight(_core.quantize_weight(weight, stored))
 
 
-class ActivationOptions(TypedDict, total=False):
+class LinearOptions(TypedDict, total=False):
     fast: bool
     beta: float | None
     alpha: float | None
     slope: float | None
+    mask: ArrayLike | None
 
 
 def linear(
@@ -61,7 +73,7 @@ def linear(
     bias: ArrayLike | None = None,
     activation: str = "identity",
     out: NDArray[Any] | None = None,
-    **options: Unpack[ActivationOptions],
+    **options: Unpack[LinearOptions],
 ) -> NDArray[Any]:
     """act(x @ weight + bias) on the CPU, applied along the last axis of x.
 
@@ -70,6 +82,8 @@ def linear(
     float16. The result has x's type, unless `out`, which may be x itself, receives it.
 
     Further keywords:
+        mask: a boolean or an integer for each token. A token whose value is zero takes no work,
+            and gives zeros.
         fast, beta, alpha, slope: as in `forward`, with a single slope.
     """
     return _core.linear(activation, x, weight, stored, out, {"bias": bias, **options})

@@ -57,6 +57,9 @@ ogive_status run_on_cuda(const Call& call, const Job& job) {
 
 ogive_status run(const Call& call) {
   const cpu::DefaultFpState state;
+  if (call.options.mask != nullptr) {
+    return fail(OGIVE_UNSUPPORTED, "options.mask is for ogive_ffn, and not for element-wise calls");
+  }
   Job job;
   OGIVE_TRY(plan(call, job));
   switch (call.options.device) {

@@ -54,7 +54,8 @@ struct CheckedBlock {
     OGIVE_TRY(down.read("down", call.down, call.out_in));
     OGIVE_TRY(call.layout != 0 ? read_packed_gate(call) : read_gate(call));
     gated = call.layout != 0 || call.gate.present();
-    if (down.quantized() != up.quantized() || (gated && gate.quantized() != up.quantized())) {
+    const bool quantized = up.format().quantized;
+    if (down.format().quantized != quantized || (gated && gate.format().quantized != quantized)) {
       return fail(OGIVE_UNSUPPORTED, "either all of a block's matrices are quantised, or none is");
     }
     return up.require(down.inputs() == up.outputs(), down.described(),
@@ -88,7 +89,7 @@ struct CheckedBlock {
           OGIVE_UNSUPPORTED,
           "with a layout, up and up_bias are packed, so gate and gate_bias must be left out");
     }
-    if (up.quantized()) {
+    if (up.format().quantized) {
       return fail(OGIVE_UNSUPPORTED,
                   "a layout is for float weights: quantise the gate and up separately");
     }
@@ -153,12 +154,15 @@ ogive_status run(const FfnCall& call, std::span<std::byte> workspace) {
   OGIVE_TRY(layers.read(call));
   cpu::ffn::Problem problem = {};
   problem.block = layers.block();
-  OGIVE_TRY(read_tokens(call, layers.up, layers.down, problem.x, problem.y));
+  CallTokens tokens = {};
+  OGIVE_TRY(read_tokens(call, layers.up, layers.down, tokens));
   problem.formula.slots = slot_bits(kX, kY) | (layers.gated ? slot_bits(kUp) : 0);
   OGIVE_TRY(read_formula(call.activation, call.options, problem.formula));
   OGIVE_TRY(check_memory(call, {&layers.gate, &layers.up, &layers.down}, workspace,
-                         layers.workspace_bytes(problem.x.rows, 1), "ogive_ffn_workspace"));
-  cpu::ffn::run(processor, problem, workspace, call.options.executor);
+                         layers.workspace_bytes(tokens.x.rows, 1), "ogive_ffn_workspace"));
+  tokens.compute(problem, [&](const cpu::ffn::Problem& kept) {
+    cpu::ffn::run(processor, kept, workspace, call.options.executor);
+  });
   return OGIVE_OK;
 }
 

@@ -5,6 +5,7 @@
 #include "api/arguments.hpp"
 #include "api/catalogue.hpp"
 #include "api/error.hpp"
+#include "cpu/backend.hpp"
 
 namespace ogive {
 namespace {
@@ -122,6 +123,7 @@ ogive_status read_formula(ogive_activation activation, const ogive_options& opti
   formula.activation = activation;
   formula.flush_tail = options.flush_tail != 0;
   formula.flush = options.flush != 0 || formula.flush_tail;
+  formula.avoid_stalls = cpu::stalls_on_subnormals();
   OGIVE_TRY(read_parameter(options, formula));
   OGIVE_TRY(read_gating(options, formula));
   OGIVE_TRY(read_randomness(options, formula));

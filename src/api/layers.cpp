@@ -8,6 +8,7 @@
 #include "api/overlap.hpp"
 #include "api/quantized.hpp"
 #include "cpu/share.hpp"
+#include "linear/quantized.hpp"
 
 namespace ogive {
 namespace {
@@ -97,12 +98,14 @@ ogive_status CheckedLayer::check_apart(const Array& written) const {
   for (const Array* array : {arrays_.weight, arrays_.bias}) {
     if (array != nullptr) OGIVE_TRY(ogive::check_apart(written, *array));
   }
-  if (!quantized()) return OGIVE_OK;
-  return ogive::check_apart(written, ByteArray(name_, weight.data, stored_bytes(weight)));
+  if (!format().quantized) return OGIVE_OK;
+  return ogive::check_apart(
+      written, ByteArray(name_, weight.data, cpu::linear::QuantizedLayout(weight).bytes()));
 }
 
 ogive_status read_tokens(const MatrixCall& call, const CheckedLayer& first,
-                         const CheckedLayer& last, Matrix& x, Matrix& y) {
+                         const CheckedLayer& last, CallTokens& tokens) {
+  auto& [x, y, mask] = tokens;
   OGIVE_TRY(read_matrix(call.x, "x", x));
   OGIVE_TRY(read_matrix(call.y, "y", y));
   OGIVE_TRY(first.require(x.cols == first.inputs(), *call.x, "x needs a column for each input"));
@@ -113,6 +116,7 @@ ogive_status read_tokens(const MatrixCall& call, const CheckedLayer& first,
   OGIVE_TRY(
       last.require(y.cols == last.outputs(), *call.y, "the result has a column for each output"));
   const cpu::Range rows = cpu::share(x.rows, 1, call.tokens);
+  mask = call.options.mask != nullptr ? call.options.mask + rows.begin : nullptr;
   x = x.part(rows.begin, rows.end - rows.begin, 0, x.cols);
   y = y.part(rows.begin, rows.end - rows.begin, 0, y.cols);
   return OGIVE_OK;
@@ -146,6 +150,12 @@ ogive_status check_memory(const MatrixCall& call, std::initializer_list<const Ch
   }
   OGIVE_TRY(check_apart(scratch, x));
   OGIVE_TRY(check_apart(scratch, y));
+  if (call.options.mask != nullptr) {
+    const ByteArray mask("the mask", call.options.mask, as_matrix(x).value_or(Matrix{}).rows);
+    OGIVE_TRY(check_array(mask));
+    OGIVE_TRY(check_apart(scratch, mask));
+    OGIVE_TRY(check_apart(y, mask));
+  }
   for (const CheckedLayer* layer : layers) {
     OGIVE_TRY(layer->check_apart(scratch));
     OGIVE_TRY(layer->check_apart(y));

@@ -6,6 +6,7 @@
 
 #include "api/call.hpp"
 #include "linear/kernel.hpp"
+#include "linear/mask.hpp"
 
 namespace ogive {
 
@@ -78,10 +79,24 @@ ogive_status read_matrix(const Array* array, const char* name, cpu::linear::Matr
 ogive_status read_weight(const Array* array, const char* name, bool out_in,
                          cpu::linear::Matrix& matrix);
 
-// Checks x against the layer that reads it, and y against the one that writes it. Gives the rows of
-// each that the call computes.
+// The share of a call's tokens that it computes.
+struct CallTokens {
+  cpu::linear::Matrix x, y;
+  const std::uint8_t* mask;  // a byte for each row, or null
+
+  // Calls run(problem) on them, or on those that the mask keeps.
+  template <class Problem, class Run>
+  void compute(Problem problem, Run run) const {
+    problem.x = x;
+    problem.y = y;
+    if (mask == nullptr) return run(problem);
+    cpu::linear::run_kept(problem, mask, run);
+  }
+};
+
+// Checks x against the layer that reads it, and y against the one that writes it.
 ogive_status read_tokens(const MatrixCall& call, const CheckedLayer& first,
-                         const CheckedLayer& last, cpu::linear::Matrix& x, cpu::linear::Matrix& y);
+                         const CheckedLayer& last, CallTokens& tokens);
 
 // Checks the workspace's size, and that nothing which the call writes overlaps anything else.
 // `sizer` names the function that gives the size.

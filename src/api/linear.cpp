@@ -28,6 +28,7 @@ struct ViewCall : LinearCall {
     options.fast = o.fast;
     options.has_parameter = o.has_parameter;
     options.parameter = o.parameter;
+    options.mask = o.mask;
     if (weights == nullptr) return fail(OGIVE_INVALID_ARGUMENT, "weights is null");
     ogive_linear_weights w = {};
     OGIVE_TRY(read_growing(kWeights, weights, std::as_writable_bytes(std::span(&w, 1))));
@@ -59,12 +60,15 @@ ogive_status run(const LinearCall& call, std::span<std::byte> workspace) {
   OGIVE_TRY(layer.read("weight", call.layer, call.out_in));
   cpu::linear::Problem problem = {};
   problem.layer = {layer.weight, layer.bias};
-  OGIVE_TRY(read_tokens(call, layer, layer, problem.x, problem.y));
+  CallTokens tokens = {};
+  OGIVE_TRY(read_tokens(call, layer, layer, tokens));
   problem.formula.slots = slot_bits(kX, kY);
   OGIVE_TRY(read_formula(call.activation, call.options, problem.formula));
-  OGIVE_TRY(check_memory(call, {&layer}, workspace, workspace_bytes(layer, problem.x.rows, 1),
+  OGIVE_TRY(check_memory(call, {&layer}, workspace, workspace_bytes(layer, tokens.x.rows, 1),
                          "ogive_linear_workspace"));
-  cpu::linear::run(processor, problem, workspace, call.options.executor);
+  tokens.compute(problem, [&](const cpu::linear::Problem& kept) {
+    cpu::linear::run(processor, kept, workspace, call.options.executor);
+  });
   return OGIVE_OK;
 }
 

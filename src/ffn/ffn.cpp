@@ -21,21 +21,25 @@ std::int64_t output_room(const Block& block) {
   return round_up(block.down.outputs(), kLine) | kLine;
 }
 
-// Where each buffer of a batch begins, in floats. The packed x comes first.
+// Where each buffer of a batch begins, in floats. The packed x comes first. Quantised tokens depend
+// on the weights that they will meet, so then the gate has its own.
 struct Buffers {
   Buffers(const Block& block, std::int64_t tokens) {
-    const Blocking blocking(block.up.quantized());
+    const linear::WeightFormat& format = block.up.format();
+    const Blocking& blocking = format.blocking;
     const std::int64_t room = linear::batch_room(tokens);
     const std::int64_t chunk =
         std::min(room * round_up(block.up.outputs(), blocking.unit), blocking.chunk_floats);
-    gate = room * round_up(block.up.inputs(), blocking.unit);
+    const std::int64_t x = room * round_up(block.up.inputs(), blocking.unit);
+    gate_x = block.gated && format.quantized ? x : 0;
+    gate = gate_x + x;
     up = gate + (block.gated ? chunk : 0);
     repacked = up + chunk;
-    y = repacked + (block.up.quantized() ? chunk : chunk / 2);  // bfloat16 needs only half
+    y = repacked + (format.quantized ? chunk : chunk / 2);  // bfloat16 needs only half
     end = y + room * output_room(block);
   }
 
-  std::int64_t gate, up, repacked, y, end;
+  std::int64_t gate_x, gate, up, repacked, y, end;
 };
 
 bool is_all_bfloat16(const Problem& p) {
@@ -50,8 +54,8 @@ class Driver {
   Driver(const Processor& processor, const Problem& p, std::span<std::byte> workspace,
          const ogive_executor* executor)
       : problem_(p),
-        formula_(linear::epilogue(p.formula, p.block.up.quantized())),
-        blocking_(p.block.up.quantized()),
+        formula_(linear::epilogue(p.formula, p.block.up.format())),
+        blocking_(p.block.up.format().blocking),
         buffers_(p.block, p.x.rows),
         schedule_(p.x.rows, buffers_.end, workspace, executor),
         gate_(processor, p.block.gate, p.x.rows, is_all_bfloat16(p)),
@@ -64,6 +68,8 @@ class Driver {
     schedule_.run([&](auto step) {
       step(schedule_.parts_to_pack(problem_.x.cols), [&](const Batch& batch, Part part) {
         up_.pack(problem_.x, batch, part, packed_x(batch));
+        if (buffers_.gate_x != 0)
+          gate_.pack(problem_.x, batch, part, packed_x(batch, buffers_.gate_x));
       });
       std::int64_t first = 0;
       do {  // with no hidden units, y is still its bias
@@ -93,10 +99,12 @@ class Driver {
       const linear::Slice slice = {0, problem_.x.cols, chunk.begin + first, count};
       const Packed up = sums(buffers_.up);
       const Packed gate = problem_.block.gated ? sums(buffers_.gate) : up;
-      if (problem_.block.gated) gate_.multiply(packed_x(batch), slice, gate);
+      if (problem_.block.gated) gate_.multiply(packed_x(batch, buffers_.gate_x), slice, gate);
       up_.multiply(packed_x(batch), slice, up);
       packing.activate(formula_, gate, up, count);
-      if (packing.repack != nullptr) packing.repack(up, count, activations(batch).from(first));
+      if (packing.repack != nullptr) {
+        down_.repack(up, count, slice.first_output, activations(batch).from(first));
+      }
     });
   }
 
@@ -113,8 +121,8 @@ class Driver {
     }
   }
 
-  [[nodiscard]] Packed packed_x(const Batch& batch) const {
-    return {batch.buffers, batch.tokens, round_up(problem_.x.cols, blocking_.unit)};
+  [[nodiscard]] Packed packed_x(const Batch& batch, std::int64_t buffer = 0) const {
+    return {batch.buffers + buffer, batch.tokens, round_up(problem_.x.cols, blocking_.unit)};
   }
 
   [[nodiscard]] Packed activations(const Batch& batch) const {

@@ -5,7 +5,7 @@
 
 namespace ogive::cpu::ffn {
 
-// Either all of the layers are quantised, or none is.
+// Either all of the layers are quantised, or none is. Their versions may differ.
 struct Block {
   linear::Layer gate, up, down;
   bool gated;
@@ -14,7 +14,7 @@ struct Block {
 // A call after validation.
 struct Problem {
   Formula formula;  // from the pre-activations, in kX and kUp, to kY
-  linear::Matrix x, y;
+  linear::Rows x, y;
   Block block;
 };
 

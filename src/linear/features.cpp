@@ -14,6 +14,13 @@ bool has_avx_vnni() { return has_all(Cpuid(7, 1).eax, bit_AVXVNNI); }
 
 bool has_avx512_vnni() { return has_all(Cpuid(7).ecx, bit_AVX512VNNI); }
 
+bool has_amx() {
+  constexpr unsigned kTilesAndInt8 = 3U << 24;
+  constexpr unsigned kTileRegisters = 3U << 17;
+  return has_all(Cpuid(7).edx, kTilesAndInt8) && has_all(saved_registers(), kTileRegisters) &&
+         os::request_amx();
+}
+
 bool has_avx512_bf16() { return has_all(Cpuid(7, 1).eax, bit_AVX512BF16); }
 
 bool has_fast_avx512_bf16() {

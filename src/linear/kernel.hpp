@@ -11,20 +11,6 @@
 
 namespace ogive::cpu::linear {
 
-// The floats in a cache line, and in the widest register. Features are padded and cut at multiples
-// of it.
-inline constexpr std::int64_t kLine = 16;
-
-// Up to this many tokens are not padded to a whole register, so only some kernels take them.
-inline constexpr std::int64_t kFewTokens = 4;
-
-// The most tokens that are packed at once.
-inline constexpr std::int64_t kMaxBatch = 192;
-
-// Float sums of many tokens are made in runs of this many inputs, or of a divisor of it. A slice of
-// a matrix must begin at a multiple of it.
-inline constexpr std::int64_t kRunInputs = 384;
-
 // Tokens or sums in the workspace, in an order that a Packing defines. There is room for a float
 // for each feature of each token, once the tokens are padded.
 struct Packed {
@@ -40,20 +26,22 @@ struct Packed {
 
 // How a kernel takes its tokens and leaves its sums. The matrices have a row for each token.
 struct Packing {
-  void (*pack)(const Matrix& x, const Packed& tokens);
+  // Packs the features that will meet a weight's inputs from `first_input` on.
+  void (*pack)(const Rows& x, const Weight& weight, std::int64_t first_input, const Packed& tokens);
   // Packs `count` sums as the tokens of the next layer. Null if they are in that form already.
-  void (*repack)(const Packed& sums, std::int64_t count, const Packed& tokens);
+  void (*repack)(const Packed& sums, std::int64_t count, const Weight& weight,
+                 std::int64_t first_input, const Packed& tokens);
   // Starts `count` sums of every token at the bias, or at zero if the bias has no rows.
   void (*fill)(const Matrix& bias, std::int64_t count, const Packed& sums);
   // sums = act(x), or act(x) * sums if the formula is gated.
   void (*activate)(const Formula& formula, const Packed& x, const Packed& sums, std::int64_t count);
-  void (*store)(const Packed& sums, const Matrix& y);
+  void (*store)(const Packed& sums, const Rows& y);
 };
 
 // What a kernel is chosen by.
 struct Request {
   std::int64_t tokens;
-  bool quantized;
+  const WeightFormat* format;
   bool all_bfloat16;  // x and every matrix of the call, so activations may be rounded to it
   bool column_major;  // as weights stored [out, in] are
 };
@@ -61,12 +49,13 @@ struct Request {
 struct Kernel {
   // Whether the processor has what the kernel needs beyond its target. Null if that is nothing.
   bool (*available)();
-  // Kernels that take requests which differ only in `column_major` must share a Packing.
+  // Kernels that take requests which differ only in `column_major` must share a Packing, and
+  // those for int8 formats must all leave their sums as rows.
   bool (*takes)(const Request& request);
   int mr, nr;  // the tokens and the outputs in its largest tile of registers
   const Packing* packing;
   // sums += tokens @ slice. Both are given from the slice's first feature.
-  void (*multiply)(const Packed& tokens, const Matrix& weight, const Slice& slice,
+  void (*multiply)(const Packed& tokens, const Weight& weight, const Slice& slice,
                    const Packed& sums);
   // Whether it beats the later kernels on this processor. Null if it always does.
   bool (*faster)() = nullptr;

@@ -6,7 +6,7 @@ namespace {
 // The buffers of a batch, in floats.
 struct Footprint {
   Footprint(const Layer& layer, std::int64_t tokens) {
-    const Blocking blocking(layer.quantized());
+    const Blocking& blocking = layer.format().blocking;
     const std::int64_t room = batch_room(tokens);
     x = room * round_up(layer.inputs(), blocking.unit);
     sums = std::min(room * round_up(layer.outputs(), kLine), blocking.chunk_floats);
@@ -21,13 +21,13 @@ Product::Product(const Processor& processor, const Layer& layer, std::int64_t to
                  bool all_bfloat16)
     : layer_(layer),
       kernel_(select(processor,
-                     {tokens, layer.quantized(), all_bfloat16, layer.weight.column_major()})) {}
+                     {tokens, &layer.format(), all_bfloat16, layer.weight.column_major()})) {}
 
-void Product::pack(const Matrix& x, const Batch& batch, Part part, const Packed& tokens) const {
-  const Range mine = share(x.cols, Blocking(layer_.quantized()).unit, part);
+void Product::pack(const Rows& x, const Batch& batch, Part part, const Packed& tokens) const {
+  const Range mine = share(x.cols, layer_.format().blocking.unit, part);
   if (mine.begin == mine.end) return;
   packing().pack(x.part(batch.first, batch.tokens, mine.begin, mine.end - mine.begin),
-                 tokens.from(mine.begin));
+                 layer_.weight, mine.begin, tokens.from(mine.begin));
 }
 
 void Product::multiply(const Packed& tokens, const Slice& slice, const Packed& sums) const {
@@ -38,9 +38,9 @@ void Product::multiply(const Packed& tokens, const Slice& slice, const Packed& s
   if (slice.inputs != 0) kernel_.multiply(tokens, layer_.weight, slice, sums);
 }
 
-Formula epilogue(Formula formula, bool quantized) {
-  formula.flush = !quantized;
-  formula.flush_tail = formula.flush_tail && !quantized;
+Formula epilogue(Formula formula, const WeightFormat& format) {
+  formula.flush = !format.quantized;
+  formula.flush_tail = formula.flush_tail && !format.quantized;
   return formula;
 }
 
@@ -53,12 +53,12 @@ void run(const Processor& processor, const Problem& problem, std::span<std::byte
          const ogive_executor* executor) {
   const auto& [given_formula, x, y, layer] = problem;
   if (y.rows == 0 || y.cols == 0) return;
-  const Blocking blocking(layer.quantized());
+  const Blocking& blocking = layer.format().blocking;
   const Footprint footprint(layer, x.rows);
   const Schedule schedule(x.rows, footprint.x + footprint.sums, workspace, executor);
   const Product product(processor, layer, x.rows,
                         x.dtype == OGIVE_BFLOAT16 && layer.weight.dtype == OGIVE_BFLOAT16);
-  const Formula formula = epilogue(given_formula, layer.quantized());
+  const Formula formula = epilogue(given_formula, layer.format());
   const std::int64_t inputs = layer.inputs();
   const std::int64_t outputs = layer.outputs();
   // There is room for the sums of this many outputs, and each thread has a share of it.

@@ -8,7 +8,7 @@ namespace ogive::cpu::linear {
 // A call after validation.
 struct Problem {
   Formula formula;  // from kX to kY
-  Matrix x, y;
+  Rows x, y;
   Layer layer;
 };
 
@@ -29,7 +29,13 @@ class Product {
   [[nodiscard]] std::int64_t output_unit() const { return round_up(kernel_.nr, kLine); }
 
   // Packs a thread's part of a batch of x.
-  void pack(const Matrix& x, const Batch& batch, Part part, const Packed& tokens) const;
+  void pack(const Rows& x, const Batch& batch, Part part, const Packed& tokens) const;
+
+  // Packs `count` sums of the layer before, which are this one's inputs from `first_input` on.
+  void repack(const Packed& sums, std::int64_t count, std::int64_t first_input,
+              const Packed& tokens) const {
+    packing().repack(sums, count, layer_.weight, first_input, tokens);
+  }
 
   // sums += tokens @ slice. A slice that begins at the first input starts the sums at the bias.
   void multiply(const Packed& tokens, const Slice& slice, const Packed& sums) const;
@@ -42,6 +48,6 @@ class Product {
 // The formula as it is applied to sums. A subnormal activation would stall each float product that
 // reads it, on Intel by a hundred cycles. But only some processors flush, and int8 results must be
 // the same on all.
-Formula epilogue(Formula formula, bool quantized);
+Formula epilogue(Formula formula, const WeightFormat& format);
 
 }  // namespace ogive::cpu::linear

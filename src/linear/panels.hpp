@@ -88,7 +88,8 @@ OGIVE_INLINE void for_each_register(const Panels<kKr>& panels, std::int64_t cols
 
 // A Packing's `pack`, for an Arithmetic of kernels/gemm.hpp. Spare lanes are filled with zeros.
 template <class Arithmetic>
-void pack_panels(const Matrix& x, const Packed& tokens) {
+void pack_panels(const Rows& x, const linear::Weight& /*weight*/, std::int64_t /*first_input*/,
+                 const Packed& tokens) {
   constexpr int kCount = Floats::kCount;
   constexpr int kKr = Arithmetic::kKr;
   static constexpr Tile kZeros = {};
@@ -122,6 +123,6 @@ void pack_panels(const Matrix& x, const Packed& tokens) {
 void fill_panels(const Matrix& bias, std::int64_t count, const Packed& sums);
 void activate_panels(const Formula& formula, const Packed& x, const Packed& sums,
                      std::int64_t count);
-void store_panels(const Packed& sums, const Matrix& y);
+void store_panels(const Packed& sums, const Rows& y);
 
 }  // namespace ogive::OGIVE_TARGET

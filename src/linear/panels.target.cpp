@@ -40,7 +40,7 @@ void activate_panels(const Formula& formula, const Packed& x, const Packed& sums
   }
 }
 
-void store_panels(const Packed& sums, const Matrix& y) {
+void store_panels(const Packed& sums, const Rows& y) {
   const Panels from(sums);
   alignas(kLineBytes) float rows[kCount * kPiece];
   const auto store = [&](int panel, std::int64_t lane, std::int64_t token, std::int64_t col,

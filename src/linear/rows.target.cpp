@@ -11,13 +11,13 @@ constexpr int kCount = Floats::kCount;
 constexpr int kPiece = kTileCount<Floats>;
 
 // How many of a row's elements can be moved in whole registers.
-std::int64_t in_registers(const Matrix& matrix) {
+std::int64_t in_registers(const Rows& matrix) {
   return matrix.col_stride == size_of(matrix.dtype) ? matrix.cols - matrix.cols % kCount : 0;
 }
 
 }  // namespace
 
-void widen_rows(const Matrix& from, float* to, std::int64_t pitch) {
+void widen_rows(const Rows& from, float* to, std::int64_t pitch) {
   const std::int64_t body = in_registers(from);
   const std::int64_t end = round_up(from.cols, kLine);
   for (std::int64_t row = 0; row < from.rows; ++row, to += pitch) {
@@ -36,7 +36,8 @@ void widen_rows(const Matrix& from, float* to, std::int64_t pitch) {
   }
 }
 
-void pack_rows(const Matrix& x, const Packed& tokens) {
+void pack_rows(const Rows& x, const linear::Weight& /*weight*/, std::int64_t /*first_input*/,
+               const Packed& tokens) {
   widen_rows(x, row_of(tokens, 0), tokens.features);
 }
 
@@ -59,7 +60,7 @@ void activate_rows(const Formula& formula, const Packed& x, const Packed& sums,
   }
 }
 
-void store_rows(const Packed& sums, const Matrix& y) {
+void store_rows(const Packed& sums, const Rows& y) {
   const std::int64_t body = in_registers(y);
   for (std::int64_t t = 0; t < y.rows; ++t) {
     const float* const row = row_of(sums, t);

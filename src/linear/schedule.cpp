@@ -2,8 +2,6 @@
 
 #include <memory>
 
-#include "linear/quantized.hpp"
-
 namespace ogive::cpu::linear {
 namespace {
 
@@ -25,18 +23,6 @@ std::int64_t most_groups(std::int64_t tokens, std::int64_t threads) {
 }
 
 }  // namespace
-
-// A chunk of float sums should stay in L2. Quantised layers keep only a tile of floats there, and
-// need a longer chunk to have a group of features for each of several threads.
-Blocking::Blocking(bool quantized)
-    : unit(quantized ? kGroup : kLine),
-      chunk_unit(quantized ? kGroup : kRunInputs),
-      chunk_floats(quantized ? 8 * kGroup * kMaxBatch : 96 * 1024) {}
-
-// A few tokens' sums are small, and their weights are better read in long streams.
-int Blocking::tile_outputs(std::int64_t tokens) const {
-  return static_cast<int>(unit == kGroup && tokens > kFewTokens ? kGroup : chunk_floats);
-}
 
 std::int64_t batch_room(std::int64_t tokens) { return padded(std::min(tokens, kMaxBatch)); }
 

@@ -14,18 +14,6 @@
 
 namespace ogive::cpu::linear {
 
-// Sizes that depend on whether the weights are quantised, and on nothing else about a kernel.
-struct Blocking {
-  explicit Blocking(bool quantized);
-
-  // The most outputs that are summed before the activation is applied.
-  [[nodiscard]] int tile_outputs(std::int64_t tokens) const;
-
-  std::int64_t unit;          // packed tokens are cut at multiples of this many features
-  std::int64_t chunk_unit;    // and a layer's inputs at multiples of this many
-  std::int64_t chunk_floats;  // the sums that a batch has in hand at once
-};
-
 // The tokens that the buffers of a batch need room for, in a call with this many.
 std::int64_t batch_room(std::int64_t tokens);
 

@@ -21,17 +21,10 @@ bool can_run(const ListedKernel& row) {
 
 std::span<const ListedKernel> listed_kernels() { return kKernels; }
 
+// Each row is asked alone, so that AMX is not requested by a process that has no use for it.
 bool is_available(const ListedKernel& row) {
-  static_assert(kKernels.size() <= 64);
-  static constinit Remembered<std::uint64_t> rows;
-  const std::uint64_t mask = rows.get([] {
-    std::uint64_t bits = 0;
-    for (std::size_t i = 0; i < kKernels.size(); ++i) {
-      if (can_run(kKernels[i])) bits |= std::uint64_t{1} << i;
-    }
-    return bits;
-  });
-  return (mask >> (&row - kKernels.data()) & 1U) != 0;
+  static constinit Remembered<bool> rows[kKernels.size()];
+  return rows[&row - kKernels.data()].get([&] { return can_run(row); });
 }
 
 const Kernel& select(const Processor& processor, const Request& request) {
@@ -44,8 +37,8 @@ const Kernel& select(const Processor& processor, const Request& request) {
   // Every target has kernels that need nothing more, and that between them take every request.
   return *std::find_if(kKernels.begin(), kKernels.end(), [&](const ListedKernel& row) {
             const Kernel& kernel = *row.kernel;
-            if (row.target != processor.backend->target || !is_available(row) ||
-                !kernel.takes(request))
+            if (row.target != processor.backend->target || !kernel.takes(request) ||
+                !is_available(row))
               return false;
             if (must_match) return kernel.packing == forced->packing;
             return kernel.faster == nullptr || kernel.faster();

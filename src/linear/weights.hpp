@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/job.hpp"
+#include "linear/weight_formats.hpp"
 
 namespace ogive::cpu::linear {
 
@@ -38,16 +39,61 @@ struct Matrix {
   }
 };
 
-// A layer's weights have a row for each input and a column for each output.
+// The tokens or the results of a call: all of a matrix's rows, or those that an index lists.
+class Rows {
+ public:
+  Rows() = default;
+  OGIVE_SHARED Rows(const Matrix& m)
+      : rows(m.rows),
+        cols(m.cols),
+        col_stride(m.col_stride),
+        dtype(m.dtype),
+        data_(m.data),
+        row_stride_(m.row_stride) {}
+
+  [[nodiscard]] OGIVE_SHARED std::byte* at(std::int64_t row, std::int64_t col) const {
+    return data_ + (index_ != nullptr ? index_[row] : row) * row_stride_ + col * col_stride;
+  }
+  [[nodiscard]] OGIVE_SHARED Rows part(std::int64_t row, std::int64_t height, std::int64_t col,
+                                       std::int64_t width) const {
+    Rows result = *this;
+    result.rows = height;
+    result.cols = width;
+    result.data_ = index_ != nullptr ? data_ + col * col_stride : at(row, col);
+    result.index_ = index_ != nullptr ? index_ + row : nullptr;
+    return result;
+  }
+  // Of rows that have no index yet. The index counts from `first`.
+  [[nodiscard]] Rows chosen(std::int64_t first, const std::int32_t* index,
+                            std::int64_t count) const {
+    Rows result = part(first, count, 0, cols);
+    result.index_ = index;
+    return result;
+  }
+
+  std::int64_t rows = 0, cols = 0, col_stride = 0;
+  ogive_dtype dtype = OGIVE_FLOAT32;
+
+ private:
+  std::byte* data_ = nullptr;
+  std::int64_t row_stride_ = 0;
+  const std::int32_t* index_ = nullptr;
+};
+
+// A layer's weights have a row for each input and a column for each output. If they are quantised,
+// `data` is the stored form of quantized.hpp, the type is int8 and the strides are zero.
+struct Weight : Matrix {
+  const WeightFormat* format = &kFloatWeights;
+};
+
 struct Layer {
-  // If the type is int8, `data` is the stored form of quantized.hpp, and the strides are zero.
-  Matrix weight;
+  Weight weight;
   Matrix bias;  // one row, or none
 
   [[nodiscard]] OGIVE_SHARED std::int64_t inputs() const { return weight.rows; }
   [[nodiscard]] OGIVE_SHARED std::int64_t outputs() const { return weight.cols; }
   [[nodiscard]] OGIVE_SHARED std::int64_t size() const { return inputs() * outputs(); }
-  [[nodiscard]] OGIVE_SHARED bool quantized() const { return weight.dtype == OGIVE_INT8; }
+  [[nodiscard]] OGIVE_SHARED const WeightFormat& format() const { return *weight.format; }
 };
 
 // The part of a layer's weights that one call of a kernel multiplies by.

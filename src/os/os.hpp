@@ -42,4 +42,8 @@ std::optional<std::int32_t> cpu_quota(const char* root = "");
 // Whether an Arm processor has `sdot`. A program cannot ask the processor itself.
 bool has_arm_dot_product();
 
+// Asks that this process may use AMX's tile registers, and says whether it may. Only Linux is
+// asked.
+bool request_amx();
+
 }  // namespace ogive::os

@@ -57,6 +57,7 @@ TEST(Abi, LinearFunctions) {
   EXPECT_FUNCTION(ogive_quantized_verify, Status(Quantized));
   EXPECT_FUNCTION(ogive_quantized_shape, Status(Quantized, std::int64_t*, std::int64_t*));
   EXPECT_FUNCTION(ogive_dequantize_weight, Status(Quantized, View));
+  EXPECT_FUNCTION(ogive_quantized_rows, Status(Quantized, const std::int64_t*, View));
 }
 
 void expect_numbered_from(int first, std::initializer_list<int> constants) {
@@ -120,6 +121,7 @@ TEST(Abi, GrowingStructs) {
   EXPECT_FIELD(ogive_options, flush, 160, std::int64_t);
   EXPECT_FIELD(ogive_options, precise, 168, std::int32_t);
   EXPECT_FIELD(ogive_options, flush_tail, 172, std::int32_t);
+  EXPECT_FIELD(ogive_options, mask, 176, const std::uint8_t*);
 
   EXPECT_FIELD(ogive_ffn_weights, size, 0, std::size_t);
   EXPECT_FIELD(ogive_ffn_weights, gate, 8, View);
@@ -142,6 +144,7 @@ TEST(Abi, GrowingStructs) {
   EXPECT_FIELD(ogive_linear_options, fast, 16, std::int32_t);
   EXPECT_FIELD(ogive_linear_options, has_parameter, 20, std::int32_t);
   EXPECT_FIELD(ogive_linear_options, parameter, 24, double);
+  EXPECT_FIELD(ogive_linear_options, mask, 32, const std::uint8_t*);
 }
 
 }  // namespace

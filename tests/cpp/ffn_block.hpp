@@ -39,7 +39,7 @@ struct Block {
   }
 
   [[nodiscard]] std::vector<Target> targets() const {
-    return targets_for(x.view(), up.view(), /*quantized=*/false);
+    return targets_for(x.view(), up.view(), kFloatWeights);
   }
 
   // Runs in a workspace of exactly the size asked for, which starts as NaN at an odd address.

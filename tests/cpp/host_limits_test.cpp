@@ -68,8 +68,10 @@ TEST(Stack, EveryMatrixKernelLeavesAQuarterOf64Kilobytes) {
     for (const test::Order order : {test::Order::kSpacedRows, test::Order::kSpacedColumns}) {
       for (const ogive_dtype type : test::kTypes) {
         run_all(test::Block({tokens, 34, 40, 33, true, true, order, order, type, type, type}));
-        run_all(
-            test::Layer({tokens, 34, 33, true, true, order, order, type, type, type, OGIVE_GELU}));
+        for (const auto* format : cpu::linear::kWeightFormats) {
+          run_all(test::Layer(
+              {tokens, 34, 33, format, true, order, order, type, type, type, OGIVE_GELU}));
+        }
       }
     }
   }

@@ -1,9 +1,11 @@
-// int8 weights with every kernel, against the scheme as docs/int8.md defines it.
+// int8 weights in every format with every kernel, against the method as docs/int8.md defines it.
 #include <array>
 #include <cfloat>
+#include <set>
 
 #include "api/ffn.hpp"
 #include "api/quantized.hpp"
+#include "linear/quantized.hpp"
 #include "linear_layer.hpp"
 #include "ogive/ogive.hpp"
 #include "support/random.hpp"
@@ -11,95 +13,26 @@
 namespace ogive::test {
 namespace {
 
-constexpr int kRun = 64;
-constexpr int kGroup = 192;
-
-// Value i is values[first + i * stride], and the count is padded with zeros to whole runs.
-template <class T>
-std::vector<T> rotated(const std::vector<double>& values, std::int64_t first, std::int64_t stride,
-                       std::int64_t count) {
-  std::vector<T> all((count + kRun - 1) / kRun * kRun);
-  for (std::int64_t i = 0; i < count; ++i) {
-    const auto value = static_cast<T>(values[first + i * stride]);
-    const bool negated = std::popcount(static_cast<unsigned>(i % kRun / 8 & i % 8)) % 2 != 0;
-    all[i] = std::abs(value) < 0x1p-90 ? 0 : (negated ? -value : value) / kRun;
-  }
-  for (std::size_t distance = 1; distance < kRun; distance *= 2) {
-    for (std::size_t i = 0; i < all.size(); ++i) {
-      if ((i & distance) != 0) continue;
-      const T other = all[i + distance];
-      all[i + distance] = all[i] - other;
-      all[i] += other;
-    }
-  }
-  return all;
-}
-
-template <class T>
-std::span<const T> group_of(const std::vector<T>& all, std::size_t group) {
-  const std::span<const T> rest = std::span(all).subspan(group * kGroup);
-  return rest.first(std::min<std::size_t>(kGroup, rest.size()));
-}
-
-template <class T>
-T peak_of(std::span<const T> values) {
-  T peak = 0;
-  for (const T value : values) peak = std::max(peak, std::abs(value));
-  return peak;
-}
-
-struct Codes {
-  explicit Codes(std::span<const float> values) {
-    const float peak = peak_of(values);
-    scale = peak / 127;
-    const double inverse = peak == 0 ? 0 : 127 / peak;
-    for (std::size_t i = 0; i < values.size(); ++i) codes[i] = std::lrint(values[i] * inverse);
-  }
-
-  std::array<std::int32_t, kGroup> codes = {};
-  float scale;
-};
-
-// Calls add(sum, token's group, weights' group) for each group in turn, starting from the bias.
-template <class T, class Group, class Sum, class Add>
-std::vector<Sum> over_groups(const Layer& layer, Add add) {
-  const auto [tokens, in, out] = std::tuple(layer.recipe.tokens, layer.recipe.in, layer.recipe.out);
-  const auto groups = [in = in](const std::vector<double>& values, std::int64_t first,
-                                std::int64_t stride) {
-    const std::vector<T> all = rotated<T>(values, first, stride, in);
-    std::vector<Group> made;
-    for (std::size_t g = 0; g * kGroup < all.size(); ++g) made.emplace_back(group_of(all, g));
-    return made;
-  };
-  const std::vector<double> x = layer.x.values();
-  const std::vector<double> w = layer.weight.values();
-  const std::vector<double> bias = layer.bias.values();
-  std::vector<std::vector<Group>> columns(out);
-  for (std::int64_t n = 0; n < out; ++n) columns[n] = groups(w, n, out);
-  std::vector<Sum> sums;
-  for (std::int64_t t = 0; t < tokens; ++t) {
-    const std::vector<Group> row = groups(x, t * in, 1);
-    for (std::int64_t n = 0; n < out; ++n) {
-      Sum& sum = sums.emplace_back(layer.recipe.biased ? bias[n] : 0);
-      for (std::size_t g = 0; g < row.size(); ++g) add(sum, row[g], columns[n][g]);
-    }
-  }
-  return sums;
-}
+using testing::int8::kGroup;
+using testing::int8::kRun;
+using testing::int8::Weights;
 
 // The one right result, before the activation.
 std::vector<double> exact_result(const Layer& layer) {
-  std::vector<double> sums =
-      over_groups<float, Codes, double>(layer, [](double& sum, const Codes& x, const Codes& w) {
-        std::int32_t dot = 0;
-        for (int i = 0; i < kGroup; ++i) dot += x.codes[i] * w.codes[i];
-        sum =
-            std::fma(static_cast<float>(dot), x.scale * (w.scale * kRun), static_cast<float>(sum));
-      });
+  const Weights weights(layer.stored);
+  const std::vector<double> x = layer.x.values();
+  const std::vector<double> biases = layer.bias.values();
+  std::vector<float> bias(biases.size());
+  if (layer.recipe.biased) std::ranges::copy(biases, bias.begin());
   const testing::Format format = {layer.recipe.y_type};
-  for (double& sum : sums) {
-    if (format.dtype != OGIVE_FLOAT32)
-      sum = static_cast<double>(decode(format, encode(format, sum)));
+  std::vector<double> sums;
+  for (std::int64_t t = 0; t < layer.recipe.tokens; ++t) {
+    const auto value = [&](std::int64_t k) { return x[t * layer.recipe.in + k]; };
+    for (const float sum : weights.multiply(value, bias)) {
+      sums.push_back(format.dtype == OGIVE_FLOAT32
+                         ? sum
+                         : static_cast<double>(decode(format, encode(format, sum))));
+    }
   }
   return sums;
 }
@@ -111,75 +44,52 @@ void expect_exact(Layer& layer) {
   }
 }
 
-void expect_exact(LayerRecipe recipe) {
-  recipe.quantized = true;
-  Layer layer(recipe);
-  expect_exact(layer);
-}
+class Int8Format : public ::testing::TestWithParam<const WeightFormat*> {
+ protected:
+  static LayerRecipe in_format(LayerRecipe recipe) {
+    recipe.format = GetParam();
+    return recipe;
+  }
 
-TEST(Int8, IsExactAtEveryTokenCountAndEdge) {
-  for (std::int64_t tokens = 0; tokens <= 14; ++tokens) expect_exact({tokens, 200, 83});
-  for (const std::int64_t tokens : {1, 7}) {
+  static void expect_exact_on(const LayerRecipe& recipe) {
+    Layer layer(in_format(recipe));
+    expect_exact(layer);
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(Every, Int8Format,
+                         ::testing::ValuesIn(kInt8Formats.begin(), kInt8Formats.end()),
+                         [](const auto& test) { return test.param->name; });
+
+TEST_P(Int8Format, IsExactAtEveryTokenCountAndEdge) {
+  for (std::int64_t tokens = 0; tokens <= 14; ++tokens) expect_exact_on({tokens, 200, 83});
+  for (const std::int64_t tokens : {1, 7, 20}) {
     for (const std::int64_t size : {0, 1, 15, 16, 17, 63, 64, 65, 128, 191, 192, 193, 384, 449}) {
-      expect_exact({.tokens = tokens, .in = size, .out = 17, .biased = size % 2 == 0});
-      expect_exact({.tokens = tokens, .in = 5, .out = size});
+      expect_exact_on({.tokens = tokens, .in = size, .out = 17, .biased = size % 2 == 0});
+      expect_exact_on({.tokens = tokens, .in = 5, .out = size});
     }
   }
-  expect_exact({.tokens = 390, .in = 3, .out = 20});
+  for (const std::int64_t tokens : {32, 33, 48, 49, 64, 65, 97, 192, 390})
+    expect_exact_on({tokens, 3, 40});
 }
 
-TEST(Int8, IsExactInAnyLayoutAndType) {
+TEST_P(Int8Format, IsExactInAnyLayoutAndType) {
   for (const Order order : kOrders) {
     for (int types = 0; types < 9; ++types) {
-      expect_exact({5, 70, 19, true, true, order, order, kTypes[(types + types / 3) % 3],
-                    kTypes[types % 3], kTypes[types / 3]});
+      expect_exact_on({20, 70, 19, GetParam(), true, order, order, kTypes[(types + types / 3) % 3],
+                       kTypes[types % 3], kTypes[types / 3]});
     }
   }
 }
 
-// One value in each run of 64 makes every code 127 or -127, in each combination of signs.
-TEST(Int8, NeverSaturates) {
-  Layer layer({.tokens = 6, .in = 384, .out = 70, .quantized = true, .biased = false});
-  const auto spike = [](std::int64_t feature, std::int64_t which) {
-    return feature % kRun != which / 2 % 3 ? 0.0F : which % 2 == 0 ? 127.0F : -127.0F;
-  };
-  layer.x.fill([&](std::int64_t t, std::int64_t k) { return spike(k, t); });
-  layer.weight.fill([&](std::int64_t k, std::int64_t n) { return spike(k, n); });
-  layer.weights_changed();
-  expect_exact(layer);
-  EXPECT_EQ(layer.run(), layer.reference().value);
-}
-
-// A rounded value is within half a step of the true one, so the error of a product x * w is at most
-// |x| step(w) / 2 + |w| step(x) / 2 + step(x) step(w) / 4. The rotation's six roundings to float32
-// move a value by at most 6 * 64 * 2^-24 of the peak, or 0.003 steps, and the later ones by less.
-TEST(Int8, IsWithinTheDerivedBoundOfFloat64) {
-  struct Group {
-    explicit Group(std::span<const double> values)
-        : count(static_cast<double>(values.size())), half_step(0.505 * peak_of(values) / 127) {
-      for (const double value : values) total += std::abs(value);
-    }
-    double count, half_step, total = 0;
-  };
-  Layer layer({.tokens = 9, .in = 700, .out = 40, .quantized = true, .biased = false});
-  layer.x.set(3, 100, 5000);
-  Estimate want = layer.reference();
-  want.error =
-      over_groups<double, Group, double>(layer, [](double& sum, const Group& x, const Group& w) {
-        sum += kRun * (x.total * w.half_step + w.total * x.half_step +
-                       x.count * x.half_step * w.half_step);
-      });
-  for (const Target& target : layer.targets()) {
-    EXPECT_TRUE(agrees(layer.run(target), want)) << target.name;
-  }
-}
-
-TEST(Int8, TakesZerosAndValuesAtTheEndsOfTheRange) {
-  Layer layer({.tokens = 5, .in = 200, .out = 20, .quantized = true});
+TEST_P(Int8Format, TakesZerosAndValuesAtTheEndsOfTheRange) {
+  Layer layer(in_format({.tokens = 8, .in = 200, .out = 20}));
   layer.x.fill([](std::int64_t t, std::int64_t k) {
-    return std::array{0.0F, FLT_TRUE_MIN, 0x1p-90F, FLT_MAX, k % 2 == 0 ? FLT_MAX : -FLT_MAX}[t];
+    const float sign = k % 2 == 0 ? 1 : -1;
+    return std::array{0.0F,    FLT_TRUE_MIN, 0x1p-90F,       0x1p-40F,
+                      0x1p66F, FLT_MAX,      sign * FLT_MAX, k == 9 ? FLT_MAX : 0x1p-89F}[t];
   });
-  layer.weight.fill([](std::int64_t k, std::int64_t n) { return n == 0 ? 0 : 0x1p-20F * (k % 7); });
+  layer.weight.fill([](std::int64_t k, std::int64_t n) { return 0x1p-20F * (k * n % 7); });
   layer.weights_changed();
   expect_exact(layer);
   const std::vector<double> y = layer.run();
@@ -187,10 +97,12 @@ TEST(Int8, TakesZerosAndValuesAtTheEndsOfTheRange) {
   EXPECT_TRUE(std::all_of(y.begin(), y.end(), [](double value) { return std::isfinite(value); }));
 }
 
-TEST(Int8, KeepsANonFiniteTokenFromTheOthers) {
-  const LayerRecipe recipe = {.tokens = 9, .in = 200, .out = 20, .quantized = true};
-  const std::vector<double> clean = Layer(recipe).run();
+TEST_P(Int8Format, KeepsANonFiniteTokenFromTheOthers) {
+  const LayerRecipe recipe = in_format({.tokens = 21, .in = 200, .out = 20});
   Layer layer(recipe);
+  for (int n = 0; n < 20; ++n) layer.weight.set(70, n, 0);  // even where no weight meets it
+  layer.weights_changed();
+  const std::vector<double> clean = layer.run();
   layer.x.set(0, 199, NAN);
   layer.x.set(1, 0, INFINITY);
   layer.x.set(2, 70, -INFINITY);
@@ -201,14 +113,166 @@ TEST(Int8, KeepsANonFiniteTokenFromTheOthers) {
   }
 }
 
+// One value in each run of 64 makes every code 127 or -127, in each combination of signs.
+TEST(Int8, Version1NeverSaturates) {
+  Layer layer({6, 384, 70, &cpu::linear::kInt8Version1, /*biased=*/false});
+  const auto spike = [](std::int64_t feature, std::int64_t which) {
+    return feature % kRun != which / 2 % 3 ? 0.0F : which % 2 == 0 ? 127.0F : -127.0F;
+  };
+  layer.x.fill([&](std::int64_t t, std::int64_t k) { return spike(k, t); });
+  layer.weight.fill([&](std::int64_t k, std::int64_t n) { return spike(k, n); });
+  layer.weights_changed();
+  expect_exact(layer);
+  EXPECT_EQ(layer.run(), layer.reference().value);
+}
+
+// Weights with these codes in every octet, and tokens that are parallel or opposite to them. The
+// first octets have a norm of exactly 204. The last put a token's pairs around 128 and at its most.
+TEST(Int8, Version2NeverSaturatesOrOverflows) {
+  constexpr int kOctets[][8] = {{102, 102, 102, 102},
+                                {102, -102, -102, 102},
+                                {102, 0, 0, 102, 102, 0, 0, -102},
+                                {127, 127, 96, 11, 4, 2, 1},
+                                {-127, 1, 127, 2, 4, 96, 0, 11},
+                                {72, 72, 72, 72, 72, 72, 72, 72},
+                                {81, 81, 81, 82, 82, 82, 25},
+                                {83, 83, -83, -83, 83, 83},
+                                {127, 0, 127},
+                                {127, 19, 127, 20},
+                                {127, 127}};
+  constexpr std::int64_t kCases = 2 * std::size(kOctets);
+  Layer layer({kCases, kGroup + kRun, kCases, &cpu::linear::kInt8Version2, /*biased=*/false});
+  Weights weights(2, layer.recipe.in, kCases);
+  for (int k = 0; k < layer.recipe.in; ++k) weights.factors[k] = 1;
+  for (int n = 0; n < kCases; ++n) {
+    for (int group = 0; group < 2; ++group) {
+      testing::int8::Codes& w = weights.at(n, group);
+      w.scale = 1;
+      std::vector<float> token(weights.depth(group));
+      for (int i = 0; i < weights.depth(group); ++i) {
+        w.codes[i] =
+            kOctets[n / 2][i * 4 / weights.depth(group) * 2 + i % 2] * (n % 2 == 0 ? 1 : -1);
+        token[i] = static_cast<float>(w.codes[i]);
+      }
+      testing::int8::reflect(token);
+      testing::int8::hadamard(token);
+      for (int i = 0; i < weights.depth(group); ++i) layer.x.set(n, group * kGroup + i, token[i]);
+    }
+  }
+  layer.load(weights.stored());
+  expect_exact(layer);
+
+  const std::vector<double> x = layer.x.values();
+  int largest_octet = 0;
+  std::set<int> pairs;
+  for (int n = 0; n < kCases; ++n) {
+    const auto token = weights.token(0, [&](std::int64_t k) { return x[n * layer.recipe.in + k]; });
+    const auto product = [&](int i) { return token.codes[i] * weights.at(n, 0).codes[i]; };
+    largest_octet = std::max(largest_octet, testing::int8::octet_sum(0, kGroup, product));
+    for (int i = 0; i < kGroup; i += kGroup / 4) pairs.insert(token.codes[i] + token.codes[i + 1]);
+  }
+  EXPECT_GT(largest_octet, 32300);
+  for (const int pair : {128, -128, 129, -129, 224, -224})
+    EXPECT_TRUE(pairs.contains(pair)) << pair;
+}
+
+// The norm of the error of each output over the tokens, relative to that of its true values.
+double worst_output_error(Layer& layer) {
+  const std::vector<double> got = layer.run();
+  const std::vector<double> want = layer.reference().value;
+  double worst = 0;
+  for (std::int64_t n = 0; n < layer.recipe.out; ++n) {
+    double error = 0;
+    double size = 0;
+    for (std::size_t i = n; i < want.size(); i += layer.recipe.out) {
+      error = std::hypot(error, got[i] - want[i]);
+      size = std::hypot(size, want[i]);
+    }
+    if (error != 0 && !(error / size <= worst)) worst = std::isnan(error) ? INFINITY : error / size;
+  }
+  return worst;
+}
+
+// Rounding to steps of a fortieth of the deviation leaves an error of 0.7 %, and a product has that
+// from its weights and from its tokens. No output may have three times that 1 %.
+TEST(Int8, EveryOutputIsAccurateOnAwkwardWeights) {
+  using Size = float (*)(std::int64_t);
+  constexpr Size kOne = [](std::int64_t) { return 1.0F; };
+  constexpr Size kUnits = [](std::int64_t i) {
+    return std::pow(10.0F, static_cast<float>(i * 37 % 61 - 30) / 10);
+  };
+  using Change = float (*)(float, std::int64_t, std::int64_t);
+  struct Case {
+    const char* name;
+    Change weight;
+    Size token;
+  };
+  const Case cases[] = {
+      {"ordinary", [](float w, std::int64_t, std::int64_t) { return w; }, kOne},
+      {"inputs in different units",
+       [](float w, std::int64_t k, std::int64_t) { return w / kUnits(k); }, kUnits},
+      {"outputs in different units",
+       [](float w, std::int64_t, std::int64_t n) { return (w + 0.1F) * kUnits(n); }, kOne},
+      {"one huge output",
+       [](float w, std::int64_t, std::int64_t n) { return n == 0 ? w * 1e9F : w; }, kOne},
+      {"outputs of zeros",
+       [](float w, std::int64_t, std::int64_t n) { return n % 3 == 0 ? 0 : w + 1; }, kOne},
+      {"unused inputs with huge values",
+       [](float w, std::int64_t k, std::int64_t) { return k % 3 == 0 ? w : 0; },
+       [](std::int64_t k) { return k % 3 == 0 ? 1 : 1e20F; }},
+      {"constant inputs",
+       [](float w, std::int64_t k, std::int64_t) { return k % 9 == 0 ? 0.5F : w; }, kOne},
+      {"inputs that one output uses",
+       [](float w, std::int64_t k, std::int64_t n) { return k % 2 == 0 || k % 64 == n ? w : 0; },
+       kOne},
+      {"a permutation", [](float, std::int64_t k, std::int64_t n) { return k == 3 * n ? 1.0F : 0; },
+       kOne},
+      {"huge weights", [](float w, std::int64_t, std::int64_t) { return w * 5 * FLT_MAX; },
+       [](std::int64_t) { return 1e-20F; }},
+      {"tiny weights", [](float w, std::int64_t, std::int64_t) { return w * 1e-22F; },
+       [](std::int64_t) { return 1e37F; }},
+  };
+  for (const Case& c : cases) {
+    for (const std::int64_t outputs : {1, 2, 70}) {
+      Layer layer({40, 300, outputs, &kNewestInt8, /*biased=*/false});
+      const std::vector<double> x = layer.x.values();
+      const std::vector<double> w = layer.weight.values();
+      layer.x.fill([&](std::int64_t t, std::int64_t k) { return x[t * 300 + k] * c.token(k); });
+      layer.weight.fill(
+          [&](std::int64_t k, std::int64_t n) { return c.weight(w[k * outputs + n], k, n); });
+      layer.weights_changed();
+      expect_exact(layer);
+      // One output is its own mean, which is applied in float32.
+      EXPECT_LE(worst_output_error(layer), outputs == 1 ? 1e-6 : 0.03) << c.name << ", " << outputs;
+    }
+  }
+}
+
+TEST(Int8, AMeanFarLargerThanTheRestCostsNoAccuracy) {
+  Layer layer({.tokens = 8, .in = 200, .out = 40, .format = &kNewestInt8});
+  const std::vector<double> w = layer.weight.values();
+  const auto error = [&] {
+    const std::vector<double> got = layer.run();
+    const std::vector<double> want = layer.reference().value;
+    double norm = 0;
+    for (std::size_t i = 0; i < got.size(); ++i) norm = std::hypot(norm, got[i] - want[i]);
+    return norm;
+  };
+  const double without = error();
+  layer.weight.fill([&](std::int64_t k, std::int64_t n) { return w[k * 40 + n] + k % 5 - 2; });
+  layer.weights_changed();
+  EXPECT_LT(error(), 1.25 * without);
+}
+
 // Floats that are the same with every compiler, and a block that is made of them.
 struct QuantizedBlock {
-  QuantizedBlock(std::int64_t tokens, std::int64_t in, std::int64_t hidden, std::int64_t out)
+  QuantizedBlock(std::int64_t tokens, std::int64_t in, std::int64_t hidden, std::int64_t out,
+                 std::array<const WeightFormat*, 3> formats)
       : x(draw(tokens * in, 4)),
         up_bias(draw(hidden, 1)),
-        gate(quantize_weight(view(draw(in * hidden, 1), in, hidden))),
-        up(quantize_weight(view(draw(in * hidden, 0.25), in, hidden))),
-        down(quantize_weight(view(draw(hidden * out, 0.25), hidden, out))),
+        gate(stored_as(*formats[0], view(draw(in * hidden, 1), in, hidden))),
+        up(stored_as(*formats[1], view(draw(in * hidden, 0.25), in, hidden))),
+        down(stored_as(*formats[2], view(draw(hidden * out, 0.25), hidden, out))),
         tokens_(view(x, tokens, in)) {}
 
   std::vector<float> draw(std::int64_t count, double reach) {
@@ -217,7 +281,9 @@ struct QuantizedBlock {
     return values;
   }
 
-  [[nodiscard]] std::vector<Target> targets() const { return targets_for(tokens_, {}, true); }
+  [[nodiscard]] std::vector<Target> targets() const {
+    return targets_for(tokens_, {}, kNewestInt8);
+  }
 
   std::vector<float> run(ogive_activation activation, bool gated, const Target& target = {},
                          const Options& options = {}) {
@@ -258,8 +324,23 @@ struct QuantizedBlock {
   ogive_view tokens_;
 };
 
+TEST(Int8, ABlockTakesAnyMixOfFormats) {
+  for (const WeightFormat* gate : kInt8Formats) {
+    for (const WeightFormat* up : kInt8Formats) {
+      for (const WeightFormat* down : kInt8Formats) {
+        QuantizedBlock block(21, 200, 400, 19, {gate, up, down});
+        const std::vector<float> want = block.by_layers(OGIVE_RELU, true);
+        for (const Target& target : block.targets()) {
+          EXPECT_EQ(block.run(OGIVE_RELU, true, target), want)
+              << target.name << ": " << gate->name << ", " << up->name << ", " << down->name;
+        }
+      }
+    }
+  }
+}
+
 TEST(Int8, ABlockHasTheBitsOfItsLayersWithEveryActivation) {
-  QuantizedBlock block(5, 70, 200, 19);
+  QuantizedBlock block(6, 70, 200, 19, {&kNewestInt8, &kNewestInt8, &kNewestInt8});
   for (ogive_activation activation = 0; activation < OGIVE_ACTIVATION_COUNT; ++activation) {
     for (const bool gated : {false, true}) {
       const std::vector<float> want = block.by_layers(activation, gated);
@@ -271,16 +352,24 @@ TEST(Int8, ABlockHasTheBitsOfItsLayersWithEveryActivation) {
   }
 }
 
-TEST(Int8, ABlockHasTheSameBitsInChunksAndOnAnyNumberOfThreads) {
-  for (const auto& [tokens, in, hidden] :
-       {std::tuple{1, 260, 600}, {9, 200, 450}, {190, 3, 1700}, {2, 5, 0}, {2, 0, 5}}) {
-    QuantizedBlock block(tokens, in, hidden, tokens < 100 ? 150 : 17);
+TEST_P(Int8Format, ABlockHasTheSameBitsInChunksAndOnAnyNumberOfThreads) {
+  for (const auto& [tokens, in, hidden] : {std::tuple{1, 260, 600},
+                                           {9, 200, 450},
+                                           {35, 200, 450},
+                                           {190, 3, 1700},
+                                           {2, 5, 0},
+                                           {2, 0, 5}}) {
+    QuantizedBlock block(tokens, in, hidden, tokens < 100 ? 150 : 17,
+                         {GetParam(), GetParam(), GetParam()});
     const std::vector<float> want = block.by_layers(OGIVE_RELU, true);
     for (const std::int32_t threads : {1, 3, 64}) {
       Backwards backwards = {threads};
       Options options;
       options.executor = &backwards.executor;
-      EXPECT_EQ(block.run(OGIVE_RELU, true, {}, options), want) << tokens << ", " << threads;
+      for (const Target& target : block.targets()) {
+        EXPECT_EQ(block.run(OGIVE_RELU, true, target, options), want)
+            << target.name << ": " << tokens << ", " << threads;
+      }
     }
   }
 }
@@ -292,34 +381,104 @@ std::uint64_t hash_of(std::span<const std::byte> bytes) {
   return hash;
 }
 
-// ReLU is exact, so these two do not change when an activation's formula does.
-constexpr std::uint64_t kWeightsHash = 0xDB3F93E7F5922A54;
-constexpr std::uint64_t kResultsHash = 0x6F2B76BFA71DBA5D;
+// By version. ReLU is exact, so these do not change when an activation's formula does. Those of
+// version 1 are release 0.2's, and no result's hash may change while its weights' does not.
+constexpr std::uint64_t kWeightsHashes[] = {0, 0xDB3F93E7F5922A54, 0x8D297B25CE019F73};
+constexpr std::uint64_t kResultsHashes[] = {0, 0x6F2B76BFA71DBA5D, 0x0F728781F506347D};
 
-TEST(Int8, EveryTargetGivesTheCommittedHashes) {
-  QuantizedBlock block(13, 300, 450, 70);
+TEST_P(Int8Format, EveryKernelGivesTheCommittedHashes) {
+  const WeightFormat& format = *GetParam();
+  QuantizedBlock block(13, 300, 450, 70, {&format, &format, &format});
   const std::vector<float> weight = block.draw(300 * 450, 1);
-  const std::int64_t shape[] = {300, 450};
-  const std::int64_t strides[] = {450, 1};
-  const Array array = {"weight", view(weight).data, 2, shape, strides, 4, OGIVE_FLOAT32};
+  EXPECT_EQ(hash_of(stored_as(format, view(weight, 300, 450))), kWeightsHashes[format.version]);
   for (const Target& target : block.targets()) {
-    std::vector stored(block.up.size(), std::byte{0xFF});
-    Backwards backwards = {3};
-    check(run_quantize(&array, false, stored.data(), stored.size(), &backwards.executor,
-                       target.processor.backend));
-    EXPECT_EQ(hash_of(stored), kWeightsHash) << target.name;
     const std::vector<float> y = block.run(OGIVE_RELU, true, target);
-    EXPECT_EQ(hash_of(std::as_bytes(std::span(y))), kResultsHash) << target.name;
+    EXPECT_EQ(hash_of(std::as_bytes(std::span(y))), kResultsHashes[format.version]) << target.name;
   }
 }
 
-TEST(Int8, RefusesTheOneCodeThatCouldSaturate) {
-  std::vector<std::byte> stored = quantize_weight(view(std::vector<float>(64), 64, 1));
-  const std::int32_t sum = -128;
-  std::memcpy(&stored[64 + 64], &sum, sizeof sum);
-  stored[64 + 128] = std::byte{0x80};
-  EXPECT_THROW(QuantizedWeight{stored}, Error);
-  EXPECT_STREQ(ogive_last_error(), "the quantised weight is damaged at output 0");
+TEST(Int8, EveryTargetWritesTheSameBytesFromEitherLayout) {
+  Layer layer({.in = 300, .out = 170, .format = &kNewestInt8, .weight_order = Order::kRows});
+  for (int k = 0; k < 300; ++k) layer.weight.set(k, 21, 0);
+  layer.weights_changed();
+  EXPECT_EQ(Weights(layer.stored).stored(), layer.stored);
+  const std::vector<double> values = layer.weight.values();
+  for (const bool out_in : {false, true}) {
+    std::vector<float> weight(values.size());
+    for (int i = 0; i < 300 * 170; ++i) weight[out_in ? i % 170 * 300 + i / 170 : i] = values[i];
+    const std::int64_t shape[] = {out_in ? 170 : 300, out_in ? 300 : 170};
+    const std::int64_t strides[] = {shape[1], 1};
+    const Array array = {"weight", weight.data(), 2, shape, strides, 4, OGIVE_FLOAT32};
+    for (const cpu::Backend& backend : cpu::available_backends()) {
+      std::vector stored(layer.stored.size(), std::byte{0xFF});
+      Backwards backwards = {3};
+      check(run_quantize(&array, out_in, stored.data(), stored.size(), &backwards.executor,
+                         &backend));
+      EXPECT_EQ(stored, layer.stored) << backend.name << ", " << out_in;
+    }
+  }
+}
+
+// Why every target refuses the weights, which have the right sums and checksum.
+std::string refusal_of(const Weights& weights) {
+  std::vector<std::byte> stored = weights.stored();
+  const ogive_quantized* opened = nullptr;
+  check(ogive_quantized_open(stored.data(), stored.size(), &opened));
+  cpu::linear::Weight weight = {};
+  check(read_quantized(opened, "weight", weight));
+  for (const cpu::Backend& backend : cpu::available_backends()) {
+    EXPECT_EQ(find_damaged_output(backend, weight),
+              find_damaged_output(cpu::available_backends()[0], weight));
+  }
+  return ogive_quantized_verify(opened) == OGIVE_OK ? "none" : ogive_last_error();
+}
+
+TEST_P(Int8Format, VerifyingChecksEveryBound) {
+  const auto refusal = [](int first, std::array<int, 8> octet) {
+    Weights weights(GetParam()->version, kGroup + kRun, 20);
+    const int group = first / kGroup;
+    for (int i = 0; i < 8; ++i) {
+      const int at = first % kGroup + i / 2 * weights.depth(group) / 4 + i % 2;
+      weights.at(first % 20, group).codes[at] = octet[i];
+    }
+    return refusal_of(weights);
+  };
+  for (int first = 0; first < kGroup + kRun / 4; first += 2) {
+    if (first % kGroup >= kGroup / 4) continue;
+    const std::string damaged =
+        "the quantised weight is damaged at output " + std::to_string(first % 20);
+    const std::string if_bounded = GetParam()->weight_norm != 0 ? damaged : "none";
+    EXPECT_EQ(refusal(first, {102, 0, 0, -102, 102, 0, 0, 102}), "none");
+    EXPECT_EQ(refusal(first, {102, 0, 0, -102, 102, 1, 0, 102}), if_bounded);
+    EXPECT_EQ(refusal(first, {127, 127, 127, 127, 127, 127, 127, 127}), if_bounded);
+    EXPECT_EQ(refusal(first, {-128}), damaged);
+    EXPECT_EQ(refusal(first, {0, -128, 0, -128, 0, -128, 0, -128}), damaged);
+  }
+}
+
+TEST(Int8, VerifyingRefusesNumbersThatAreNotFinite) {
+  const auto refusal = [](auto damage) {
+    Weights weights(kNewestInt8.version, 70, 5);
+    damage(weights);
+    return refusal_of(weights);
+  };
+  const std::string at = "the quantised weight is damaged at ";
+  EXPECT_EQ(refusal([](Weights& w) { w.factors[127] = NAN; }), at + "input 127");
+  EXPECT_EQ(refusal([](Weights& w) { w.means[3] = INFINITY; }), at + "input 3");
+  EXPECT_EQ(refusal([](Weights& w) { w.at(2, 0).mean = INFINITY; }), at + "output 2");
+  EXPECT_EQ(refusal([](Weights& w) { w.at(4, 0).scale = -1; }), at + "output 4");
+}
+
+TEST(Int8, EveryFlippedBitIsRefused) {
+  std::vector<std::byte> stored = Layer({.in = 60, .out = 9, .format = &kNewestInt8}).stored;
+  for (std::size_t bit = 0; bit < 8 * stored.size(); ++bit) {
+    stored[bit / 8] ^= std::byte{1} << bit % 8;
+    const ogive_quantized* opened = nullptr;
+    EXPECT_TRUE(ogive_quantized_open(stored.data(), stored.size(), &opened) != OGIVE_OK ||
+                ogive_quantized_verify(opened) != OGIVE_OK)
+        << bit;
+    stored[bit / 8] ^= std::byte{1} << bit % 8;
+  }
 }
 
 TEST(Int8, QuantizingRefusesBadArgumentsAndWritesNothing) {
@@ -333,7 +492,7 @@ TEST(Int8, QuantizingRefusesBadArgumentsAndWritesNothing) {
     EXPECT_PRED_FORMAT2(::testing::IsSubstring, message, ogive_last_error());
     EXPECT_EQ(stored, untouched);
   };
-  expect_refused(stored.size() - 1, "but 2 inputs by 3 outputs take 1216");
+  expect_refused(stored.size() - 1, "but 2 inputs by 3 outputs take 1728");
   values[5] = INFINITY;
   expect_refused(stored.size(), "weight[1, 2] is not finite");
   std::size_t bytes = 0;

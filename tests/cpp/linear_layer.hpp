@@ -3,13 +3,24 @@
 
 #include "api/linear.hpp"
 #include "matrices.hpp"
-#include "ogive/linear.hpp"
+#include "ogive/ogive.hpp"
+#include "support/int8_reference.hpp"
 
 namespace ogive::test {
 
+// The stored form of a matrix, in any int8 format.
+inline std::vector<std::byte> stored_as(const WeightFormat& format, const ogive_view& weight) {
+  if (&format == &kNewestInt8) return quantize_weight(weight);
+  std::vector<float> values(weight.rows * weight.cols);
+  identity(weight, view(values, weight.rows, weight.cols));
+  return testing::int8::version_1_of(weight.rows, weight.cols, [&](std::int64_t k, std::int64_t n) {
+    return values[k * weight.cols + n];
+  });
+}
+
 struct LayerRecipe {
   std::int64_t tokens = 3, in = 5, out = 4;
-  bool quantized = false;
+  const WeightFormat* format = &kFloatWeights;
   bool biased = true;
   Order weight_order = Order::kColumns;
   Order token_order = Order::kRows;
@@ -19,10 +30,11 @@ struct LayerRecipe {
   ogive_activation activation = OGIVE_IDENTITY;
 
   friend std::ostream& operator<<(std::ostream& to, const LayerRecipe& r) {
-    return to << r.tokens << " tokens, " << r.in << " -> " << r.out << ", orders "
-              << static_cast<int>(r.weight_order) << " and " << static_cast<int>(r.token_order)
-              << ", " << name_of(r.weight_type) << " weights, " << name_of(r.x_type) << " to "
-              << name_of(r.y_type) << ", " << ogive_activation_name(r.activation);
+    return to << r.format->name << ", " << r.tokens << " tokens, " << r.in << " -> " << r.out
+              << ", orders " << static_cast<int>(r.weight_order) << " and "
+              << static_cast<int>(r.token_order) << ", " << name_of(r.weight_type) << " weights, "
+              << name_of(r.x_type) << " to " << name_of(r.y_type) << ", "
+              << ogive_activation_name(r.activation);
   }
 };
 
@@ -33,16 +45,20 @@ struct Layer {
   }
 
   void weights_changed() {
-    if (!recipe.quantized) {
+    if (!recipe.format->quantized) {
       weights.weight = &weight.view();
       return;
     }
-    stored = quantize_weight(weight.view());
+    load(stored_as(*recipe.format, weight.view()));
+  }
+
+  void load(std::vector<std::byte> bytes) {
+    stored = std::move(bytes);
     weights.quantized = QuantizedWeight(stored).get();
   }
 
   [[nodiscard]] std::vector<Target> targets() const {
-    return targets_for(x.view(), weight.view(), recipe.quantized);
+    return targets_for(x.view(), weight.view(), *recipe.format);
   }
 
   // Runs in a workspace of exactly the size asked for, which starts as NaN at an odd address.

@@ -19,9 +19,9 @@ TEST(Linear, TheTestsReachEveryKernel) {
   std::set<std::string> reached;
   for (const std::int64_t tokens : {1, 20}) {
     for (const Order order : kDenseOrders) {
-      for (const bool quantized : {false, true}) {
+      for (const WeightFormat* format : cpu::linear::kWeightFormats) {
         const Layer layer(
-            {tokens, 5, 4, quantized, true, order, Order::kRows, OGIVE_BFLOAT16, OGIVE_BFLOAT16});
+            {tokens, 5, 4, format, true, order, Order::kRows, OGIVE_BFLOAT16, OGIVE_BFLOAT16});
         for (const Target& target : layer.targets()) reached.insert(target.name);
       }
     }
@@ -31,12 +31,33 @@ TEST(Linear, TheTestsReachEveryKernel) {
   for (const std::string& name : reached) std::cout << name << '\n';
 }
 
+#ifdef __x86_64__
+TEST(Linear, LeavesTheCallersAmxTilesConfigured) {
+  Layer layer({64, 192, 32, &kNewestInt8});
+  const std::vector<Target> targets = layer.targets();
+  const auto amx = std::ranges::find_if(targets, [](const Target& target) {
+    return std::string_view(target.name).ends_with("int8_amx");
+  });
+  if (amx == targets.end()) GTEST_SKIP() << "this processor has no AMX";
+  std::array<std::uint8_t, 64> one_tile = {1};
+  one_tile[16] = 32;  // bytes in a row
+  one_tile[48] = 2;   // rows
+  for (const std::array<std::uint8_t, 64>& before : {one_tile, std::array<std::uint8_t, 64>{}}) {
+    asm volatile("ldtilecfg %0" : : "m"(before));
+    layer.run(*amx);
+    std::array<std::uint8_t, 64> after = {};
+    asm volatile("sttilecfg %0" : "=m"(after));
+    EXPECT_EQ(after, before);
+  }
+}
+#endif
+
 TEST(Linear, MatchesFloat64InEveryLayoutAndType) {
   for (const std::int64_t tokens : {0, 1, 4, 5, 33}) {
     for (const Order order : kOrders) {
       for (const ogive_dtype type : kTypes) {
         for (const auto& [in, out] : {std::pair{0, 3}, {3, 0}, {1, 1}, {101, 50}}) {
-          expect_right({tokens, in, out, false, in != 1, order, order, type, type, type});
+          expect_right({tokens, in, out, &kFloatWeights, in != 1, order, order, type, type, type});
         }
       }
     }
@@ -90,7 +111,7 @@ struct LinearApi : ::testing::Test {
     EXPECT_EQ(layer.y.values(), before);
   }
 
-  Layer layer{{.quantized = true}};
+  Layer layer{{.format = &kNewestInt8}};
   ogive_view y = layer.y.view();
   std::vector<std::byte> workspace = std::vector<std::byte>(1 << 16);
 };

@@ -15,6 +15,12 @@
 
 namespace ogive::test {
 
+using cpu::linear::kFloatWeights;
+using cpu::linear::kNewestInt8;
+using cpu::linear::WeightFormat;
+
+inline constexpr auto kInt8Formats = std::span(cpu::linear::kWeightFormats).subspan<1>();
+
 enum class Order { kRows, kColumns, kSpacedRows, kSpacedColumns, kReversed };
 
 inline constexpr Order kOrders[] = {Order::kRows, Order::kColumns, Order::kSpacedRows,
@@ -114,7 +120,7 @@ struct Target {
 
 // Every kernel that this processor can run on such tokens and weights.
 inline std::vector<Target> targets_for(const ogive_view& x, const ogive_view& weight,
-                                       bool quantized) {
+                                       const WeightFormat& format) {
   // An axis of one element has no stride.
   const bool column_major =
       weight.rows <= 1 || weight.cols == 0 ||
@@ -123,7 +129,7 @@ inline std::vector<Target> targets_for(const ogive_view& x, const ogive_view& we
   std::vector<Target> targets;
   for (const cpu::linear::ListedKernel& row : cpu::linear::listed_kernels()) {
     if (!is_available(row)) continue;
-    if (!row.kernel->takes({x.rows, quantized, all_bfloat16, column_major})) continue;
+    if (!row.kernel->takes({x.rows, &format, all_bfloat16, column_major})) continue;
     targets.push_back({row.name, {&cpu::available_backends()[row.target], row.kernel}});
   }
   EXPECT_GE(targets.size(), cpu::available_backends().size());

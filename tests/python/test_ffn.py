@@ -243,40 +243,6 @@ def test_refuses_an_out_that_overlaps_what_it_reads():
         ogive.ffn("gelu", rows[:4], up, down, stored="in_out", out=down)
 
 
-@pytest.fixture
-def small_bench(monkeypatch):
-    pytest.importorskip("torch")
-    from ogive.cli import bench_ffn
-
-    blocks = [
-        bench_ffn.Block("plain", 48, 80, False),
-        bench_ffn.Block("gated", 48, 80, True, "in_out"),
-        bench_ffn.Block("linear", 48, 80, False, first_layer_only=True),
-    ]
-    monkeypatch.setattr(bench_ffn, "_BLOCKS", blocks)
-    monkeypatch.setattr(bench_ffn, "_ROTATION_BYTES", 1)
-    monkeypatch.setattr(bench_ffn, "_SETTLE_SECONDS", 0)
-    return bench_ffn
-
-
-@pytest.mark.parametrize("onednn", [True, False])
-def test_the_benchmark_checks_and_times_each_row(cli, small_bench, monkeypatch, onednn):
-    if not onednn:
-        monkeypatch.setattr(small_bench, "_has_onednn", lambda dtype: False)
-    lines = cli("bench ffn --seconds 0 --only", "1t, 16").splitlines()
-    rows = [line.split("|")[2:5] for line in lines if "16 tokens" in line]
-    assert len(rows) == 9
-    for milliseconds, _, against_onednn in rows:
-        assert float(milliseconds) > 0
-        assert onednn or against_onednn.strip() == "-"
-
-
-def test_the_benchmark_refuses_to_time_a_wrong_result(cli, small_bench, monkeypatch):
-    right = ogive.ffn
-    monkeypatch.setattr(ogive, "ffn", lambda _, *args, **more: right("gelu_tanh", *args, **more))
-    assert "Ogive is off by" in cli("bench ffn --seconds 0 --only", "1t, 16", fails=True)
-
-
 def test_the_samples_in_the_manual():
     failed, tried = doctest.testfile(
         str(Path(__file__).parents[2] / "docs/ffn.md"), False, encoding="utf-8"

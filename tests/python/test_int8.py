@@ -46,6 +46,13 @@ def test_a_huge_value_does_not_erase_its_neighbours():
     assert np.linalg.norm(error) < np.linalg.norm((unrotated - x) @ weight) / 4
 
 
+def test_inputs_in_different_units_are_within_3_percent():
+    units = np.random.default_rng(0).permutation(np.geomspace(1e-3, 1e3, 768, dtype=np.float32))
+    x, weight = normal(64, 768) * units, layer(768, 256)[0] / units[:, None]
+    y = ogive.linear(x, ogive.quantize_weight(weight, "in_out"))
+    assert relative_error(y, wide(x) @ wide(weight)) < 0.03
+
+
 @pytest.mark.parametrize("gated", [False, True])
 @pytest.mark.parametrize("tokens", [1, 5, 250])
 def test_a_block_has_the_bits_of_its_layers(tokens, gated):
@@ -141,30 +148,44 @@ def test_version_1_opens_and_gives_its_stored_results():
     assert relative_error(quantized.dequantize("in_out"), sample["weight"]) < ROUNDING
 
 
-def test_the_format_is_as_documented():
-    """Reads the stored sample by docs/int8.md alone."""
-    data = load_file(STORED_SAMPLE)["quantized"]
-    magic, version, inputs, outputs = struct.unpack_from("<8sQqq", data)
-    assert (magic, version) == (b"OGIVEQ8\0", 1)
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_format_is_as_documented(version):
+    """Reads the weights by docs/int8.md alone."""
+    sample = load_file(STORED_SAMPLE)
+    newest = ogive.quantize_weight(sample["weight"], "in_out").data
+    data = sample["quantized"] if version == 1 else newest
+    magic, number, inputs, outputs, *checksum = struct.unpack_from("<8sQqqQQ", data)
+    assert (magic, number) == (b"OGIVEQ8\0", version)
     padded = math.ceil(inputs / 64) * 64
-    rotated = np.zeros((padded, math.ceil(outputs / 16) * 16))
-    at = 64
+    i = np.arange(64)
+    hadamard = (-1.0) ** np.bitwise_count(i[:, None] & i)
+    if version == 1:
+        at, means = 64, np.zeros(padded)
+        factors = np.resize((-1.0) ** np.bitwise_count(i // 8 & i % 8) / 64, padded)
+    else:
+        at = 64 + 8 * padded
+        factors, means = data[64:at].view("<f4").reshape(2, padded)
+        sums = edited(data, slice(32, 48), 0).view("<u4").cumsum(dtype=np.uint64)
+        assert checksum == [sums[-1], sums.sum()]
+    weight = np.zeros((padded, math.ceil(outputs / 16) * 16))
     for output in range(0, outputs, 16):
         for first in range(0, padded, 192):
             depth = min(192, padded - first)
-            scales, sums = data[at : at + 64].view("<f4"), data[at + 64 : at + 128].view("<i4")
+            scales, words = data[at : at + 64].view("<f4"), data[at + 64 : at + 128].view("<u4")
             codes = data[at + 128 : at + 128 + 16 * depth].view(np.int8).reshape(-1, 16, 4)
-            codes = codes.transpose(0, 2, 1).reshape(depth, 16)
-            assert np.array_equal(codes.sum(0), sums)
-            rotated[first : first + depth, output : output + 16] = codes * wide(scales)
+            runs = codes.transpose(0, 2, 1).reshape(-1, 64, 16)
+            assert np.array_equal(runs.sum((0, 1)), words.astype(np.int16))
+            if version == 2 and depth == 192:
+                runs = runs - 2 / 3 * runs.sum(0)
+            rows = slice(first, first + depth)
+            values = factors[rows, None] * (hadamard @ runs).reshape(depth, 16) * wide(scales)
+            if version == 2:
+                values += means[rows, None] * wide((words & 0xFFFF0000).view("<f4"))
+            weight[rows, output : output + 16] = values
             at += 128 + 16 * depth
     assert at == len(data)
-    i = np.arange(64)
-    hadamard = (-1.0) ** np.bitwise_count(i[:, None] & i)
-    signs = (-1.0) ** np.bitwise_count(i // 8 & i % 8)
-    weight = (signs[:, None] * hadamard / 64) @ rotated.reshape(padded // 64, 64, -1)
-    wanted = weight.reshape(padded, -1)[:inputs, :outputs].astype(np.float32)
-    assert np.array_equal(ogive.QuantizedWeight(data).dequantize("in_out"), wanted)
+    got = ogive.QuantizedWeight(data).dequantize("in_out")
+    assert relative_error(got, weight[:inputs, :outputs]) < 2**-22
 
 
 def edited(data, at, value):
@@ -180,7 +201,7 @@ def edited(data, at, value):
         (lambda d: np.append(d, d[:1]), ValueError, "bytes, but 200 inputs by 19 outputs take"),
         (lambda d: d[:63], ValueError, "its header alone takes 64"),
         (lambda d: edited(d, 0, 0), ValueError, "does not begin as Ogive's int8 weights do"),
-        (lambda d: edited(d, 8, 2), ValueError, "version 2 of the format, which is newer"),
+        (lambda d: edited(d, 8, 3), ValueError, "version 3 of the format, which is newer"),
         (lambda d: edited(d, 23, 128), ValueError, "the header of the quantised weight is damaged"),
         (lambda d: edited(d, 64 + 7, 255), ValueError, "damaged at output 1"),
         (lambda d: edited(d, 64 + 128 + 8, d[64 + 128 + 8] ^ 1), ValueError, "damaged at output 2"),
@@ -192,6 +213,14 @@ def test_refuses_damaged_bytes(damage, error, message):
     with pytest.raises(error) as caught:
         ogive.QuantizedWeight(damage(load_file(STORED_SAMPLE)["quantized"]))
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize("bit", [0, 23, 30])
+def test_refuses_a_scale_with_one_bit_flipped(bit):
+    data = ogive.quantize_weight(layer(64, 16)[0], "in_out").data
+    data[64 + 8 * 64 :].view("<u4")[5] ^= 1 << bit
+    with pytest.raises(ValueError, match="damaged: its checksum does not match"):
+        ogive.QuantizedWeight(data)
 
 
 def test_a_header_that_is_edited_later_cannot_reach_past_the_bytes():

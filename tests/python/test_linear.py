@@ -93,20 +93,37 @@ def test_names_the_fault_and_writes_nothing(change, error, message):
     assert (call["out"] == 1).all()
 
 
-def test_a_long_call_can_be_interrupted():
-    """It has 10^11 products to do, which is many slices."""
-    x, weight = np.broadcast_to(np.float32(1), (100_000, 4096)), ones(256, 4096)
-    out = np.zeros((100_000, 256), np.float16)
+def interrupt(call):
+    """Sends Ctrl-C once the call has run for a twentieth of a second."""
     ogive.set_num_threads(1)
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
     try:
         with pytest.raises(KeyboardInterrupt):
-            ogive.linear(x, weight, "out_in", out=out)
+            call()
     finally:
         signal.signal(signal.SIGVTALRM, before)
+
+
+def test_a_long_call_can_be_interrupted():
+    """It has 10^11 products to do, which is many slices."""
+    x, weight = np.broadcast_to(np.float32(1), (100_000, 4096)), ones(256, 4096)
+    out = np.zeros((100_000, 256), np.float16)
+    interrupt(lambda: ogive.linear(x, weight, "out_in", out=out))
     assert (out[0] == 4096).all()
     assert not out[-1].any()
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">f4"])
+@pytest.mark.parametrize("block", [False, True])
+def test_an_interrupted_call_replaces_all_of_an_input(block, dtype):
+    """It has 1.7 * 10^10 products to do, which would be two slices."""
+    x, weight = np.ones((2000 if block else 4000, 2048), dtype), ones(2048, 2048)
+    if block:
+        interrupt(lambda: ogive.ffn("relu", x, weight, weight, stored="out_in", out=x))
+    else:
+        interrupt(lambda: ogive.linear(x, weight, "out_in", out=x))
+    assert (x.min(), x.max()) in ((1, 1), (2048**2, 2048**2) if block else (2048, 2048))
 
 
 def test_a_call_in_slices_computes_every_token():

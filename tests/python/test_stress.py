@@ -57,6 +57,7 @@ def untouched(tmp_path):
 def test_a_disk_that_fills(run, untouched, line):
     done = run(
         "import matplotlib.font_manager\n"  # which writes a cache the first time
+        "import sys; sys.dont_write_bytecode = True\n"  # or Python would cache half a module
         "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))\n"
         f"sys.exit(ogive.cli.main({line.split()}))"
     )

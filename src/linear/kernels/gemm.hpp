@@ -126,7 +126,7 @@ OGIVE_INLINE void for_each_k_block(const Panels<kKr>& x, const Matrix& weight, s
 
 template <bool kColumnMajor>
 bool takes_many_floats(const linear::Request& request) {
-  return !request.quantized && request.tokens > linear::kFewTokens &&
+  return request.format == &linear::kFloatWeights && request.tokens > linear::kFewTokens &&
          request.column_major == kColumnMajor;
 }
 

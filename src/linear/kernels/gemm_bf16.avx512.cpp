@@ -9,7 +9,8 @@ namespace ogive::avx512 {
 namespace {
 
 // Rounds the sums to bfloat16. An odd one out is paired with zero.
-void repack(const Packed& sums, std::int64_t count, const Packed& tokens) {
+void repack(const Packed& sums, std::int64_t count, const linear::Weight& /*weight*/,
+            std::int64_t /*first_input*/, const Packed& tokens) {
   const Panels from(sums);
   const Panels<Bf16Dot::kKr> to(tokens);
   for (int panel = 0; panel < from.count(); ++panel) {
@@ -36,7 +37,7 @@ bool takes(const linear::Request& request) {
   return request.all_bfloat16 && takes_many_floats<kColumnMajor>(request);
 }
 
-void multiply_in_out(const Packed& tokens, const Matrix& weight, const linear::Slice& slice,
+void multiply_in_out(const Packed& tokens, const linear::Weight& weight, const linear::Slice& slice,
                      const Packed& sums) {
   in_out::multiply_blocks<Bf16Dot::kKr>(tokens, slice.of(weight), sums,
                                         in_out::multiply_packed<Bf16Dot, BFloat16>);

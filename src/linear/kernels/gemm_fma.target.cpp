@@ -14,7 +14,7 @@ bool is_one_or_two_tiles(const Panels<>& sums) {
   return sums.count() == 1 && 2 * tile_outputs(kLine, sums.vectors(0)) >= kLine;
 }
 
-void multiply_in_out(const Packed& tokens, const Matrix& weight, const linear::Slice& slice,
+void multiply_in_out(const Packed& tokens, const linear::Weight& weight, const linear::Slice& slice,
                      const Packed& sums) {
   // Rows often lie a multiple of 4 KiB apart, and then push each other out of the caches before a
   // second panel of tokens comes to them.

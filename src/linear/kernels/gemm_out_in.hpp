@@ -91,7 +91,7 @@ void multiply_block(const Panels<Arithmetic::kKr>& x, const Matrix& block, const
 }
 
 template <class Arithmetic>
-void multiply(const Packed& tokens, const Matrix& weight, const linear::Slice& slice,
+void multiply(const Packed& tokens, const linear::Weight& weight, const linear::Slice& slice,
               const Packed& sums) {
   for_each_k_block(Panels<Arithmetic::kKr>(tokens), slice.of(weight), kKc,
                    [&](const auto& x, const Matrix& block) {

@@ -126,7 +126,7 @@ void multiply_runs(bool by_output, int tokens, Tokens x, const Runs& runs, Token
   (by_output ? add_dots<Format, kTokens> : add_multiples<Format, kTokens>)(x, runs, sums);
 }
 
-void multiply_few(const Packed& x, const Matrix& whole, const linear::Slice& slice,
+void multiply_few(const Packed& x, const linear::Weight& whole, const linear::Slice& slice,
                   const Packed& sums) {
   const Matrix weight = slice.of(whole);
   const bool by_output = weight.column_major();
@@ -161,7 +161,7 @@ void multiply_few(const Packed& x, const Matrix& whole, const linear::Slice& sli
 }
 
 bool takes(const linear::Request& request) {
-  return !request.quantized && request.tokens <= linear::kFewTokens;
+  return request.format == &linear::kFloatWeights && request.tokens <= linear::kFewTokens;
 }
 
 constexpr linear::Packing kPacking = {pack_rows, nullptr, fill_rows, activate_rows, store_rows};

@@ -1,6 +1,6 @@
 // The int8 product, for any number of tokens: outputs in the lanes, and each token's codes
-// broadcast. A group's sum is an exact integer, and the groups are scaled and added in order with
-// one FMA each. That is why the bits are the same for every kernel, tile and batch.
+// broadcast. A group's sum is an exact integer, and the groups are scaled and added in order, by
+// OutputScales. That is why the bits are the same for every kernel, tile and batch.
 //
 // A `Dot` type supplies the instructions:
 //
@@ -8,7 +8,7 @@
 //   kQuads               how many quads, of four inputs each, one step takes
 //   kUnroll              how many steps one turn of the loop takes
 //   Token                a TokenGroup
-//   encode(token, depth) turns the codes that quantize_group wrote into the form that it reads
+//   encode(token, depth) turns the codes that quantize_tokens wrote into the form that it reads
 //   start(token, sums)   a Sum before any product, given the address of the weights' sums of codes
 //   weights(address)     a step's codes for a register of outputs
 //   broadcast(token, k)  a step's codes of a token, from input k
@@ -23,11 +23,7 @@
 
 namespace ogive::OGIVE_TARGET::int8 {
 
-using linear::kGroup;
-using linear::kQuad;
-
-inline constexpr int kCount = Floats::kCount;
-inline constexpr std::int64_t kQuadBytes = kLine * kQuad;  // of a panel
+inline constexpr std::int64_t kQuadBytes = kPanel * kQuad;  // of a panel
 
 // The panels are read as this many equal streams, side by side, since several long streams come
 // from memory fastest. A block from each stays in L1 while all the tokens pass.
@@ -37,12 +33,30 @@ inline constexpr int kStreams = 4;
 template <int kPlanes = 1>
 struct [[gnu::may_alias]] alignas(16) TokenGroup {
   std::uint8_t codes[kPlanes][kGroup];
-  float scale;
+  TokenScales scales;
   std::int32_t correction;
 
   [[nodiscard]] OGIVE_INLINE std::uint32_t quad(std::int64_t k, int plane = 0) const {
     return read<std::uint32_t>(reinterpret_cast<const std::byte*>(codes[plane] + k), 0);
   }
+};
+
+// What a block holds of a register of outputs besides their codes.
+struct OutputScales {
+  OutputScales() = default;
+  // `block` is the address of the first of those outputs' scales.
+  OGIVE_INLINE OutputScales(const std::byte* block, std::uint32_t coefficient_mask)
+      : scales(Floats::load(block + linear::kScalesOffset)),
+        coefficients(Floats::from_bits(read<Floats::Bits>(block + linear::kSumsOffset, 0) &
+                                       coefficient_mask)) {}
+
+  // Adds one group to a token's sums, given the exact sums of the products of their codes.
+  OGIVE_INLINE void add(Floats products, TokenScales token, float* sums) const {
+    const Floats with_mean = fma(coefficients, token.projection, Floats::load(sums));
+    fma(products, scales * token.scale, with_mean).store(sums);
+  }
+
+  Floats scales, coefficients;
 };
 
 template <class Dot>
@@ -52,23 +66,41 @@ OGIVE_INLINE typename Dot::Token* groups_of(const Packed& tokens) {
          tokens.offset / kGroup * tokens.tokens;
 }
 
-template <class Dot>
-void pack(const Matrix& x, const Packed& tokens) {
-  for (std::int64_t t = 0; t < x.rows; ++t) {
-    typename Dot::Token* token = groups_of<Dot>(tokens) + t;
-    for_each_piece({0, x.cols}, kGroup, [&](std::int64_t first, int count) OGIVE_LAMBDA {
-      typename Dot::Token& group = token[first / kGroup * tokens.tokens];
-      group.scale = quantize_group(x.part(t, 1, first, count), group.codes[0]);
-      Dot::encode(group, static_cast<int>(round_up(count, linear::kRotation)));
+// Quantises x into Tokens, whose groups are `group_stride` bytes apart, and calls
+// encode(tokens, index, depth) for each while it is in the cache.
+template <class Token, class Encode>
+OGIVE_INLINE void pack_tokens(const Rows& x, const linear::Weight& weight, std::int64_t first_input,
+                              Token* tokens, std::int64_t group_stride, Encode encode) {
+  constexpr int kAtOnce = 16;
+  for_each_piece({0, x.rows}, kAtOnce, [&](std::int64_t first, int count) OGIVE_LAMBDA {
+    quantize_tokens(x.part(first, count, 0, x.cols), weight, first_input,
+                    {reinterpret_cast<std::byte*>(tokens + first), sizeof(Token), group_stride,
+                     offsetof(Token, scales)});
+    auto* group = reinterpret_cast<std::byte*>(tokens);
+    for_each_piece({0, x.cols}, kGroup, [&](std::int64_t /*input*/, int inputs) OGIVE_LAMBDA {
+      for (std::int64_t t = first; t < first + count; ++t) {
+        encode(reinterpret_cast<Token*>(group), t, static_cast<int>(round_up(inputs, kRotation)));
+      }
+      group += group_stride;
     });
-  }
+  });
 }
 
 template <class Dot>
-void repack(const Packed& sums, std::int64_t count, const Packed& tokens) {
-  pack<Dot>({reinterpret_cast<std::byte*>(row_of(sums, 0)), sums.tokens, count,
-             sums.features * Float32::kSize, Float32::kSize, OGIVE_FLOAT32},
-            tokens);
+void pack(const Rows& x, const linear::Weight& weight, std::int64_t first_input,
+          const Packed& tokens) {
+  using Token = typename Dot::Token;
+  pack_tokens(x, weight, first_input, groups_of<Dot>(tokens), tokens.tokens * sizeof(Token),
+              [](Token* group, std::int64_t t, int depth)
+                  OGIVE_LAMBDA { Dot::encode(group[t], depth); });
+}
+
+template <auto kPack>
+void repack(const Packed& sums, std::int64_t count, const linear::Weight& weight,
+            std::int64_t first_input, const Packed& tokens) {
+  kPack(Matrix{reinterpret_cast<std::byte*>(row_of(sums, 0)), sums.tokens, count,
+               sums.features * Float32::kSize, Float32::kSize, OGIVE_FLOAT32},
+        weight, first_input, tokens);
 }
 
 // One group's block from each stream.
@@ -77,17 +109,18 @@ struct Operands {
   int depth;
   std::int64_t stream_bytes, stream_outputs;  // from one stream to the next
   std::int64_t sums_stride;                   // from one token to the next
-  // Each step prefetches a line of each stream at `ahead`, and advances that by `pace` bytes.
+  std::uint32_t coefficient_mask;
+  // Each step prefetches a line of each stream at `ahead`, and advances that by `prefetch_stride`.
   std::uintptr_t ahead;
-  std::int64_t pace;
+  std::int64_t prefetch_stride;
 
-  // For the register that begins at `lane`, counting kLine lanes for each stream: its offset in any
-  // row of the blocks, and in a token's sums.
+  // For the register that begins at `lane`, counting kPanel lanes for each stream: its offset in
+  // any row of the blocks, and in a token's sums.
   [[nodiscard]] OGIVE_INLINE std::int64_t bytes_to(int lane) const {
-    return lane / kLine * stream_bytes + lane % kLine * kQuad;
+    return lane / kPanel * stream_bytes + lane % kPanel * kQuad;
   }
   [[nodiscard]] OGIVE_INLINE std::int64_t outputs_to(int lane) const {
-    return lane / kLine * stream_outputs + lane % kLine;
+    return lane / kPanel * stream_outputs + lane % kPanel;
   }
 };
 
@@ -112,7 +145,7 @@ OGIVE_INLINE void multiply_tile(const typename Dot::Token* tokens, const Operand
     OGIVE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       weights[v] = Dot::weights(codes + lanes(v));
-      if (v * kCount % kLine == 0) prefetch_to_l2(ahead + lanes(v));
+      if (v * kCount % kPanel == 0) prefetch_to_l2(ahead + lanes(v));
     }
     OGIVE_UNROLL
     for (int row = 0; row < kRows; ++row) {
@@ -121,7 +154,7 @@ OGIVE_INLINE void multiply_tile(const typename Dot::Token* tokens, const Operand
       for (int v = 0; v < kVectors; ++v) tile[row][v] = Dot::add(tile[row][v], token, weights[v]);
     }
     codes += Dot::kQuads * kQuadBytes;
-    ahead += o.pace;
+    ahead += o.prefetch_stride;
   };
   // Only the full tile is worth the code that unrolling takes.
   constexpr int kUnroll = kRows == Dot::kMr ? Dot::kUnroll : 1;
@@ -130,12 +163,13 @@ OGIVE_INLINE void multiply_tile(const typename Dot::Token* tokens, const Operand
     for (int i = 0; i < kUnroll; ++i) step(k + i * Dot::kQuads * kQuad);
   }
   OGIVE_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    const int row = i / kVectors;
-    const int v = i % kVectors;
-    float* const at = sums + row * o.sums_stride + o.outputs_to(v * kCount);
-    const Floats scale = Floats::load(block + linear::kScalesOffset + lanes(v)) * tokens[row].scale;
-    fma(Dot::finish(tile[row][v]), scale, Floats::load(at)).store(at);
+  for (int v = 0; v < kVectors; ++v) {
+    const OutputScales outputs(block + lanes(v), o.coefficient_mask);
+    OGIVE_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      outputs.add(Dot::finish(tile[row][v]), tokens[row].scales,
+                  sums + row * o.sums_stride + o.outputs_to(v * kCount));
+    }
   }
 }
 
@@ -143,31 +177,32 @@ OGIVE_INLINE void multiply_tile(const typename Dot::Token* tokens, const Operand
 template <class Dot, int kWays, int kRows>
 [[gnu::noinline]] void multiply_rows(const typename Dot::Token* tokens, const Operands& operands,
                                      float* sums) {
-  constexpr int kVectors = lesser(Dot::vectors(kRows), kWays * kLine / kCount);
+  constexpr int kVectors = lesser(Dot::vectors(kRows), kWays * kPanel / kCount);
 #pragma GCC unroll 1
-  for (int lane = 0; lane < kWays * kLine; lane += kVectors * kCount) {
+  for (int lane = 0; lane < kWays * kPanel; lane += kVectors * kCount) {
     multiply_tile<Dot, kRows, kVectors>(tokens, operands, lane, sums);
   }
 }
 
 // The first `length` * kWays panels of the slice, as kWays streams.
 template <class Dot, int kWays, int... kLessOne>
-void multiply_streams(const Packed& tokens, const Matrix& weight, const linear::Slice& slice,
-                      std::int64_t length, const Packed& sums,
+void multiply_streams(const Packed& tokens, const linear::Weight& weight,
+                      const linear::Slice& slice, std::int64_t length, const Packed& sums,
                       std::integer_sequence<int, kLessOne...> /*rows*/) {
   static constexpr decltype(&multiply_rows<Dot, kWays, 1>) kByRows[] = {
       multiply_rows<Dot, kWays, kLessOne + 1>...};
-  const linear::QuantizedLayout layout(weight.rows, weight.cols);
+  const linear::QuantizedLayout layout(weight);
   const std::int64_t first = slice.first_input / kGroup;
   const std::int64_t end = first + divide_up(slice.inputs, kGroup);
   // Tiles have nearly equal numbers of tokens, and share the prefetching of the next blocks.
   const auto tiles = static_cast<int>(divide_up(tokens.tokens, Dot::kMr));
-  const auto fewest = static_cast<int>(tokens.tokens) / tiles;
-  const auto longer = static_cast<int>(tokens.tokens) % tiles;
-  const std::int64_t share = divide_up(linear::kBlockBytes, tiles);
-  const std::int64_t pace = lesser(kLineBytes, divide_up(share, kGroup / kQuad / Dot::kQuads));
+  const auto short_rows = static_cast<int>(tokens.tokens) / tiles;
+  const auto long_tiles = static_cast<int>(tokens.tokens) % tiles;
+  const std::int64_t prefetch_bytes = divide_up(linear::kBlockBytes, tiles);
+  const std::int64_t prefetch_stride =
+      lesser(kLineBytes, divide_up(prefetch_bytes, kGroup / kQuad / Dot::kQuads));
   for (std::int64_t i = 0; i < length; ++i) {
-    const std::int64_t panel = slice.first_output / kLine + i;
+    const std::int64_t panel = slice.first_output / kPanel + i;
     const typename Dot::Token* token = groups_of<Dot>(tokens);
     for (std::int64_t group = first; group < end; ++group) {
       const std::int64_t next =
@@ -175,28 +210,29 @@ void multiply_streams(const Packed& tokens, const Matrix& weight, const linear::
       Operands operands = {weight.data + layout.block(panel, group),
                            layout.depth(group),
                            length * layout.panel_bytes(),
-                           length * kLine,
+                           length * kPanel,
                            sums.features,
+                           linear::coefficient_mask(*weight.format),
                            address(weight.data) + next,
-                           pace};
+                           prefetch_stride};
       for (int tile = 0, done = 0; tile < tiles; ++tile) {
-        const int rows = fewest + static_cast<int>(tile < longer);
-        kByRows[rows - 1](token, operands, row_of(sums, done) + i * kLine);
+        const int rows = short_rows + static_cast<int>(tile < long_tiles);
+        kByRows[rows - 1](token, operands, row_of(sums, done) + i * kPanel);
         token += rows;
         done += rows;
-        operands.ahead += share;
+        operands.ahead += prefetch_bytes;
       }
     }
   }
 }
 
 template <class Dot>
-void multiply(const Packed& tokens, const Matrix& weight, const linear::Slice& slice,
+void multiply(const Packed& tokens, const linear::Weight& weight, const linear::Slice& slice,
               const Packed& sums) {
   constexpr auto kRows = std::make_integer_sequence<int, Dot::kMr>();
-  const std::int64_t panels = divide_up(slice.outputs, kLine);
+  const std::int64_t panels = divide_up(slice.outputs, kPanel);
   multiply_streams<Dot, kStreams>(tokens, weight, slice, panels / kStreams, sums, kRows);
-  const std::int64_t done = panels / kStreams * kStreams * kLine;
+  const std::int64_t done = panels / kStreams * kStreams * kPanel;
   linear::Slice rest = slice;
   rest.first_output += done;
   multiply_streams<Dot, 1>(tokens, weight, rest, panels % kStreams, sums.from(done), kRows);
@@ -204,22 +240,22 @@ void multiply(const Packed& tokens, const Matrix& weight, const linear::Slice& s
 
 // For instructions that take signed codes.
 OGIVE_INLINE void remove_offset(TokenGroup<>& token, int depth) {
-  for (int i = 0; i < depth; ++i) token.codes[0][i] -= linear::kCodeOffset;
+  for (int i = 0; i < depth; ++i) token.codes[0][i] -= kCodeOffset;
 }
 
 template <class Dot>
 bool takes(const linear::Request& request) {
-  return request.quantized;
+  return request.format->quantized;
 }
 
-template <class Dot>
-inline constexpr linear::Packing kPacking = {pack<Dot>, repack<Dot>, fill_rows, activate_rows,
+template <auto kPack>
+inline constexpr linear::Packing kPacking = {kPack, repack<kPack>, fill_rows, activate_rows,
                                              store_rows};
 
 template <class Dot>
 constexpr linear::Kernel kernel(bool (*available)() = nullptr) {
-  return {available,      takes<Dot>,   Dot::kMr, Dot::vectors(Dot::kMr) * kCount,
-          &kPacking<Dot>, multiply<Dot>};
+  return {available,    takes<Dot>, Dot::kMr, Dot::vectors(Dot::kMr) * kCount, &kPacking<pack<Dot>>,
+          multiply<Dot>};
 }
 
 }  // namespace ogive::OGIVE_TARGET::int8

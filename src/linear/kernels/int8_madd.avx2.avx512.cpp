@@ -1,4 +1,5 @@
-// int8 weights without VNNI, by vpmaddubsw and vpmaddwd.
+// int8 weights without VNNI, by vpmaddubsw and vpmaddwd. It takes any codes, so it serves version 1
+// and calls with too few tokens for int8_madd16.
 //
 // The first multiplies unsigned bytes by signed ones, and adds pairs of products in 16 bits with
 // saturation. It is given a token's magnitudes, at most 127, so it never saturates. Where the token
@@ -26,7 +27,7 @@ struct Madd : int8::X86Dot {
     Sum corrections = {};
     for (int i = 0; i < depth; i += sizeof(Bytes)) {
       auto* const codes = reinterpret_cast<std::byte*>(token.codes[0] + i);
-      const Bytes code = read<Bytes>(codes, 0) ^ std::int8_t{-linear::kCodeOffset};
+      const Bytes code = read<Bytes>(codes, 0) ^ std::int8_t{-int8::kCodeOffset};
       const Bytes signs = code < 0;
       const Bytes magnitudes = (code ^ signs) - signs;
       write(codes, 0, magnitudes);
@@ -41,24 +42,17 @@ struct Madd : int8::X86Dot {
     return Integers{} + token.correction;
   }
   static OGIVE_INLINE Quad broadcast(const Token& token, std::int64_t k) {
-    return {in_every_lane(token.quad(k, 0)), in_every_lane(token.quad(k, 1))};
+    return {int8::in_every_lane(token.quad(k, 0)), int8::in_every_lane(token.quad(k, 1))};
   }
   static OGIVE_INLINE Sum add(Sum sum, Quad token, Integers weights) {
     sum += dot(token.magnitudes, weights ^ token.signs);
-    // Keeps the compiler from computing products ahead, for which it has no registers.
-    asm volatile("" : "+v"(sum));
+    int8::keep_order(sum);
     return sum;
   }
 
   // The four products of an unsigned and a signed byte in each lane, added up.
   static OGIVE_INLINE Integers dot(Integers a, Integers b) {
-#ifdef __AVX512F__
-    const __m512i pairs = _mm512_maddubs_epi16((__m512i)a, (__m512i)b);
-    return (Integers)_mm512_madd_epi16(pairs, _mm512_set1_epi16(1));
-#else
-    const __m256i pairs = _mm256_maddubs_epi16((__m256i)a, (__m256i)b);
-    return (Integers)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
-#endif
+    return int8::multiply_shorts(int8::multiply_bytes(a, b), int8::in_every_lane(0x00010001));
   }
 };
 

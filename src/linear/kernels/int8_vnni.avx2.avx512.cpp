@@ -18,10 +18,10 @@ struct Vnni : int8::X86Dot {
 
   static OGIVE_INLINE void encode(Token& /*token*/, int /*depth*/) {}
   static OGIVE_INLINE Sum start(const Token& /*token*/, const std::byte* sums) {
-    return read<Integers>(sums, 0) * -linear::kCodeOffset;
+    return int8::minus_offset_times(sums);
   }
   static OGIVE_INLINE Integers broadcast(const Token& token, std::int64_t k) {
-    return in_every_lane(token.quad(k));
+    return int8::in_every_lane(token.quad(k));
   }
   // The intrinsic would need compiler flags of its own, and GCC copies registers around it.
   static OGIVE_INLINE Sum add(Sum sum, Integers token, Integers weights) {

@@ -14,10 +14,13 @@
   X(avx512, gemm_bf16_out_in)    \
   X(avx512, gemm_bf16_in_out)    \
   OGIVE_FLOAT_KERNELS(X, avx512) \
+  X(avx512, int8_amx)            \
   X(avx512, int8_vnni)           \
+  X(avx512, int8_madd16)         \
   X(avx512, int8_madd)           \
   OGIVE_FLOAT_KERNELS(X, avx2)   \
   X(avx2, int8_vnni)             \
+  X(avx2, int8_madd16)           \
   X(avx2, int8_madd)
 #elif defined(__aarch64__)
 #define OGIVE_VECTOR_KERNELS(X) \

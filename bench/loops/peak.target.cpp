@@ -1,4 +1,4 @@
-#include "loops.hpp"
+#include "peak.hpp"
 
 #include "linear/features.hpp"
 #include "linear/kernels/fma.hpp"
@@ -32,11 +32,9 @@ std::int64_t multiply_in_registers(int products, Step step) {
   return kRounds * 2 * products * kChains * Floats::kCount;
 }
 
-}  // namespace
-
-std::int64_t only_multiply([[maybe_unused]] ogive_dtype dtype) {
+std::int64_t only_multiply([[maybe_unused]] bool bfloat16) {
 #ifdef __AVX512F__
-  if (dtype == OGIVE_BFLOAT16 && cpu::linear::has_fast_avx512_bf16()) {
+  if (bfloat16 && cpu::linear::has_fast_avx512_bf16()) {
     return multiply_in_registers(
         Bf16Dot::kKr, [](Floats sum, Floats factor) { return Bf16Dot::dot(factor, factor, sum); });
   }
@@ -60,5 +58,9 @@ void only_read(const std::byte* bytes, std::size_t count) {
     hide(result);
   }
 }
+
+}  // namespace
+
+constinit const loops::Peak kPeak = {only_multiply, only_read};
 
 }  // namespace ogive::OGIVE_TARGET
