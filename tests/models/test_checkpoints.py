@@ -75,7 +75,7 @@ def test_outputs_and_greedy_text_are_unchanged(checkpoint):
         report = ot.patch(model, ffn=ffn, linear=ffn)
         assert len(report.linear) >= 4 * blocks * ffn
         assert len(report.swapped) >= blocks
-        assert [f"({activation}(" in f for f in report.fused.values()] == [True] * blocks * ffn
+        assert [f"-> {activation} ->" in f for f in report.fused.values()] == [True] * blocks * ffn
         # Rounding is what separates the unpatched float32 model from the float64 one.
         assert (_logits(model, inputs) - truth).norm() <= 3 * (before - truth).norm()
         assert _greedy(model, inputs) == text

@@ -1,6 +1,9 @@
 """quantize on pretrained models, which these tests download from the Hugging Face Hub."""
 
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,20 +13,15 @@ import ogive.torch as ot
 from ogive.cli import main
 
 
-def errors(capsys, row):
-    """The figures for Ogive and for Q8_0."""
+@pytest.mark.parametrize(
+    ("model", "limit"), [("MiniLM", 0.0005), ("GPT-2", 0.002), ("flan-t5-small", 0.002)]
+)
+def test_every_layer_in_int8_is_as_accurate_as_with_q8_0(capsys, model, limit):
+    row = f"error of {model}"
     assert main(["bench", "int8-models", "--only", row]) == 0
     (line,) = (line for line in capsys.readouterr().out.splitlines() if row in line)
-    return [float(re.match(r" *([^ ]+)", cell)[1]) for cell in line.split("|")[2:4]]
-
-
-def test_sentence_transformers_keep_their_embeddings(capsys):
-    assert 0.9995 <= errors(capsys, "error of MiniLM")[0] < 1
-
-
-def test_a_chat_model_is_as_accurate_as_with_q8_0(capsys):
-    ours, theirs = errors(capsys, "error of SmolLM2-135M, float head")
-    assert 0 < ours <= theirs
+    ours, theirs = (float(re.match(r" *([^ ]+)", cell)[1]) for cell in line.split("|")[2:4])
+    assert 0 < ours <= min(theirs, limit)
 
 
 @pytest.mark.filterwarnings("error:the weight of")
@@ -40,3 +38,24 @@ def test_t5_translates_as_before_once_saved_and_loaded(tmp_path):
         loaded = transformers.AutoModelForSeq2SeqLM.from_config(model.config).eval()
     ot.load_quantized(loaded, tmp_path / "model.safetensors")
     assert torch.equal(loaded.generate(**inputs, max_new_tokens=12), truth)
+
+
+def samples(page):
+    text = (Path(__file__).parents[2] / page).read_text(encoding="utf-8")
+    return re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def test_the_readme_saves_minilm_and_a_second_process_loads_it(tmp_path):
+    show = "print(model.encode(['The lamp is lit.']).tolist(), repr(model[0].model).count('Int8'))"
+    saved, loaded = (
+        subprocess.check_output([sys.executable, "-c", sample + show], cwd=tmp_path, text=True)
+        for sample in samples("README.md")[:2]
+    )
+    assert saved == loaded
+    assert int(loaded.split()[-1]) >= 6
+
+
+def test_the_manuals_sample(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(samples("docs/torch-quantize.md")[0], scope := {})
+    assert scope["model"].lm_head.weight_int8.dtype == torch.uint8

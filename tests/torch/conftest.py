@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from ogive import _core
-from ogive.torch._patching import activations, layers, recompute
+from ogive.torch._patching import calls, recompute
 
 
 def pytest_runtest_setup(item):
@@ -23,10 +23,9 @@ def _seeded():
 @pytest.fixture
 def any_size(monkeypatch):
     """Gives tiny patched models the kernels that only larger ones gain from."""
-    monkeypatch.setattr(activations, "_LEAST_TRAINED", 0)
     monkeypatch.setattr(recompute, "_LEAST_VALUES", 0)
-    for name in ("_LEAST_WEIGHTS", "_LEAST_SIDE", "_LEAST_COMPILED"):
-        monkeypatch.setattr(layers, name, 0)
+    for name in ("_LEAST_TRAINED", "_LEAST_WEIGHTS", "_LEAST_SIDE", "_LEAST_COMPILED"):
+        monkeypatch.setattr(calls, name, 0)
 
 
 @pytest.fixture

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from torch import nn
 
+import ogive
 import ogive.torch as ot
 from ogive.cli import main
-from ogive.torch._patching.activations import form_of
+from ogive.torch._patching.activations import found_in
 
 transformers = pytest.importorskip("transformers")
 
@@ -50,6 +51,15 @@ def test_a_backward_of_another_form_shows(audit, tmp_path):
     assert 8e-4 < middle["max_abs"] < 9e-4
 
 
+def test_a_users_module_is_left_as_it_was():
+    module = nn.PReLU(init=0.25)
+    report = ogive.audit(module)
+    assert (report.target, report.fits) == ("PReLU", ["leaky_relu(slope=0.25)"])
+    assert report.gradient["max_ulp"] == 0
+    assert module.training
+    assert module.weight.grad is None
+
+
 def test_onnx_runtime(audit):
     report = audit(f"{ROOT / 'examples' / 'onnx_runtime.py'}:Gelu", "--keyword", "approximate=tanh")
     assert (report["activation"], report["gradient"]) == ("gelu_tanh", None)
@@ -62,7 +72,7 @@ def test_which_models_use_which(activation):
     for name in names:
         holder = nn.Sequential(transformers.activations.ACT2FN[name])
         assert list(ot.patch(holder).swapped) == ["0"]
-        assert form_of(holder[0]).activation == activation
+        assert found_in(holder[0]).name == activation
     for model in models.split(", "):
         kind = model.lower().replace("-", "_" if model == "GPT-NeoX" else "")
         config = transformers.AutoConfig.for_model(kind).get_text_config().to_dict()

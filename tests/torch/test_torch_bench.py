@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from ogive.cli import bench_torch, main
+from ogive._bench import tensors
+from ogive.cli import main
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def test_every_call_is_checked_and_timed(bench):
 
 
 def test_it_measures_the_memory_that_is_saved(bench, monkeypatch):
-    monkeypatch.setattr(bench_torch, "_TRAINING_TOKENS", 16)
+    monkeypatch.setattr(tensors, "_TRAINING_TOKENS", 16)
     saved = [row[0] for row in bench("training 768x3072")]
     widths = (768 + 2 * 3072, 768 + 3072, 768)
     assert saved == pytest.approx([16 * 4 * width / 1e6 for width in widths], rel=0.01)
@@ -30,4 +31,4 @@ def test_it_measures_the_memory_that_is_saved(bench, monkeypatch):
 @pytest.mark.parametrize("wrong", [1.001, torch.nan])
 def test_a_wrong_result_is_not_timed(wrong):
     with pytest.raises(RuntimeError, match="Ogive is off by"):
-        bench_torch.check("Ogive", [torch.tensor([1, wrong])], [torch.ones(2)], 4)
+        tensors.check_all("Ogive", [torch.tensor([1, wrong])], [torch.ones(2)], 4)

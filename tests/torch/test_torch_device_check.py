@@ -9,7 +9,7 @@ import torch
 from torch._subclasses import FakeTensorMode
 
 from ogive import _core
-from ogive.torch import _device_check
+from ogive.torch import _device_check, _kernels
 from ogive.torch._device_check import first_difference, passes
 
 
@@ -65,13 +65,40 @@ def test_the_sign_of_one_zero_is_a_difference(dtype):
     assert first_difference(lose_sign).startswith(f"its gelu in {dtype} differs")
 
 
+@pytest.mark.parametrize(
+    ("spoilt", "error", "name"),
+    [
+        (lambda form, operands: operands.slope is not None, 1e-7, "PReLU in torch.float32"),
+        (lambda form, operands: form.precise, 1e-7, "precise gelu"),
+        (lambda form, operands: form.fast, 1e-6, "fast gelu"),
+        (lambda form, operands: form.fast, 1e-7, None),
+    ],
+)
+def test_a_fault_in_one_mode_of_the_models_own_route_is_found(spoilt, error, name, monkeypatch):
+    class OnDevice(torch.Tensor):
+        pass
+
+    def run_forward(form, operands, seed, y):
+        native.run_forward(form, operands, seed, y)
+        if isinstance(operands.x, OnDevice) and spoilt(form, operands):
+            y += error
+
+    native = _kernels.native
+    faulty = SimpleNamespace(run_forward=run_forward, run_backward=native.run_backward)
+    monkeypatch.setattr(_kernels, "native", faulty)
+    monkeypatch.setattr(_device_check, "_TABLE_COPIES", 2)
+    found = first_difference(lambda tensor: tensor.as_subclass(OnDevice))
+    assert found is None if name is None else found.startswith(f"its {name} differs")
+
+
 def _fail(*_):
     raise RuntimeError("CUDA: it went wrong")
 
 
 @pytest.mark.parametrize("stage", ["probe", "launch"])
 def test_a_failure_warns_once_and_refuses_the_device(gpu, stage, monkeypatch):
-    monkeypatch.setattr(_core, "check_cuda" if stage == "probe" else "gated", _fail)
+    where = (_core, "check_cuda") if stage == "probe" else (_kernels, "backward")
+    monkeypatch.setattr(*where, _fail)
     with pytest.warns(RuntimeWarning, match="PyTorch's operators on cuda:2: it went wrong"):
         assert not passes(2)
     with warnings.catch_warnings(action="error"):

@@ -19,7 +19,7 @@ from torch_forms import (
 )
 
 import ogive.torch as ot
-from ogive.cli.bench_torch import megabytes
+from ogive._bench.tensors import megabytes
 from ogive.torch import _kernels
 
 KINDS = {

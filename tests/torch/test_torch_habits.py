@@ -60,6 +60,7 @@ class Halve(torch.autograd.Function):
         return grad / 2
 
 
+OPTIONS = {"ffn": True, "linear": True, "activations": {TanhGELU: "gelu_tanh"}}
 ACTIVATIONS = [
     *(nn.GELU, nn.SiLU, nn.Tanh, nn.Mish, nn.ELU, Swish, TanhGELU),
     *(lambda: nn.SiLU(inplace=True), lambda: F.gelu),
@@ -166,7 +167,7 @@ def test_random_modules(mode):
     for seed in SEEDS:
         print(f"seed {seed}")
         finished += assert_twins_agree(
-            lambda seed=seed: Random(seed), scenario(seed, mode), ffn=True, linear=True
+            lambda seed=seed: Random(seed), scenario(seed, mode), **OPTIONS
         )
     assert finished > len(SEEDS) / 2
 
@@ -177,7 +178,7 @@ def test_random_modules(mode):
 def test_they_do_run_our_kernels(mode, kernel):
     models = [Random(seed) for seed in range(12)]
     for model in models:
-        ot.patch(model, ffn=True, linear=True)
+        ot.patch(model, **OPTIONS)
 
     def run():
         for model in models:

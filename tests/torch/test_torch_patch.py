@@ -43,21 +43,15 @@ KNOWN = [
     (nn.ELU(0.3), "ELU(alpha=0.3)"),
     (nn.Tanh(), "Tanh()"),
     (nn.Sigmoid(), "Sigmoid()"),
-    (Nonlinearity(TEXTBOOK["gelu"]), "GELU(approximate='none')"),
-    (Nonlinearity(TEXTBOOK["gelu_tanh"]), "GELU(approximate='tanh')"),
-    (Nonlinearity(TEXTBOOK["gelu_sigmoid"]), "GELU(approximate='sigmoid')"),
-    (Nonlinearity(lambda x: x * x.sigmoid()), "SiLU()"),
-    (Nonlinearity(lambda x: x * torch.sigmoid(1.7 * x)), "Swish(beta=1.7)"),
-    (Nonlinearity(lambda x: F.relu(x) ** 2), "ReLU2()"),
 ]
 
 
 @pytest.mark.parametrize(("activation", "name"), KNOWN, ids=[name for _, name in KNOWN])
-def test_an_activation_is_known_by_what_it_computes(activation, name):
+def test_a_known_activation_is_swapped(activation, name):
     model, x = around(activation), samples()
     expected = value_and_gradients(model, [x])
     assert list(ot.patch(model).swapped) == ["1"]
-    assert "flush=True" in repr(model[1])
+    assert ("flush=True" in repr(model[1])) == (name not in ("Tanh()", "Sigmoid()"))
     assert f"(1): ogive.{name}" in re.sub(", flush=True|flush=True(, )?", "", repr(model))
     assert_close(value_and_gradients(model, [x]), expected)
     with torch.no_grad():
@@ -107,40 +101,123 @@ class _StraightThrough(torch.autograd.Function):
         return grad
 
 
-SETTINGS = {"scale": 1}
-UNCERTAIN = {
-    "clipped": (lambda: Nonlinearity(lambda x: F.gelu(x).clamp(max=1e35)), "it uses clamp"),
-    "scaled": (lambda: Nonlinearity(lambda x: 1.00001 * F.gelu(x)), "none of the activations"),
-    "by_shape": (lambda: Nonlinearity(lambda x: F.gelu(x) if x.ndim < 3 else x), "it uses ndim"),
-    "by_value": (lambda: Nonlinearity(lambda x: F.gelu(x) * (x < 1e35)), "it uses lt"),
-    "by_mode": (lambda: Nonlinearity(lambda x: F.gelu(x) * torch.is_grad_enabled()), "is_grad"),
-    "by_setting": (lambda: Nonlinearity(lambda x: SETTINGS["scale"] * F.gelu(x)), "could change"),
-    "printing": (lambda: Nonlinearity(lambda x: print(end="") or F.gelu(x)), "it uses print"),
-    "casting": (lambda: Nonlinearity(lambda x: F.gelu(x.float()).double()), "it uses float"),
-    "own_gradient": (lambda: Nonlinearity(_StraightThrough.apply), "none of the activations"),
-    "counting": (CountingGELU, "keeps a record"),
-    "recording": (RecordingGELU, "seen, a list, which could change"),
-    "two_faced": (TwoFacedGELU, "between training and evaluation"),
-    "learned": (LearnedSwish, "has parameters"),
-    "hardswish": (nn.Hardswish, "it uses hardswish"),
+class _Guided(torch.autograd.Function):
+    """A swish that lets only positive gradients through."""
+
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * x.sigmoid()
+
+    @staticmethod
+    def backward(ctx, grad):
+        (x,) = ctx.saved_tensors
+        return grad * (grad > 0) * x.sigmoid() * (1 + x * (1 - x.sigmoid()))
+
+
+class ClippedGELU(nn.Module):
+    def forward(self, x):
+        return F.gelu(x).clamp(max=2) if x.ndim == 3 else F.silu(x)
+
+
+LEFT = {
+    "textbook": (lambda: Nonlinearity(TEXTBOOK["gelu"]), "name it in `activations`"),
+    "guarded": (lambda: Nonlinearity(lambda x: x.sigmoid() + 1e-8), "formula is not known"),
+    "shrunk": (lambda: Nonlinearity(lambda x: x.tanh() * (1 - 1e-7)), "formula is not known"),
+    "own_gradient": (lambda: Nonlinearity(_StraightThrough.apply), "formula is not known"),
+    "guided": (lambda: Nonlinearity(_Guided.apply), "formula is not known"),
+    "learned": (LearnedSwish, "formula is not known"),
+    "hardswish": (nn.Hardswish, "no kernel"),
     "relu": (nn.ReLU, "already exact"),
 }
 
 
 @pytest.mark.parametrize("ffn", [False, True])
-@pytest.mark.parametrize(("build", "reason"), UNCERTAIN.values(), ids=UNCERTAIN)
+@pytest.mark.parametrize(("build", "reason"), LEFT.values(), ids=LEFT)
 def test_anything_else_is_left_untouched_with_a_reason(build, reason, ffn):
     activation = build()
     model, x = around(activation).eval(), samples()
-    unpatched, state = copy.deepcopy(model), dict(vars(activation))
+    unpatched, kind, state = copy.deepcopy(model), type(activation), dict(vars(activation))
     report = ot.patch(model, ffn=ffn)
     assert not report.swapped
     assert reason in report.left["1"]
-    assert model[1] is activation
-    assert vars(activation) == state
-    assert not getattr(activation, "seen", [])
+    assert (model[1], type(activation), vars(activation)) == (activation, kind, state)
+    assert_same(value_and_gradients(model, [x]), value_and_gradients(unpatched, [x]))
+
+
+@pytest.mark.parametrize("kind", [CountingGELU, RecordingGELU, TwoFacedGELU, ClippedGELU])
+@pytest.mark.parametrize("training", [False, True])
+def test_a_modules_own_code_runs_with_its_calls_exchanged(kind, training):
+    model, x = around(kind()).train(training), samples()
+    unpatched = copy.deepcopy(model)
+    assert ot.patch(model).swapped["1"].startswith(f"{kind.__name__}: its calls of gelu")
     assert_close(value_and_gradients(model, [x]), value_and_gradients(unpatched, [x]))
-    assert getattr(activation, "calls", 1) == 1
+    assert (getattr(model[1], "calls", 1), len(getattr(model[1], "seen", [0]))) == (1, 1)
+    model[1].seen = []
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert events(each, x)["ogive::activation"] == 1
+
+
+def test_a_formula_is_reported_whatever_its_name():
+    class Squash(nn.Module):
+        def forward(self, x):
+            return x * torch.erf(x)
+
+    assert "name it in `activations`" in ot.patch(nn.Sequential(Squash())).left["0"]
+
+
+def test_a_sigmoid_keeps_its_subnormal_results():
+    model = nn.Sequential(nn.Sigmoid())
+    ot.patch(model)
+    assert model(torch.tensor([-88.0])).log().item() == pytest.approx(-88)
+
+
+class MyGelu(nn.Module):
+    def forward(self, x):
+        return TEXTBOOK["gelu_tanh"](x)
+
+
+class DoubledGelu(MyGelu):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+def test_its_author_can_vouch_for_a_formula(monkeypatch):
+    model, x = nn.Sequential(MyGelu(), DoubledGelu()), samples()
+    expected = value_and_gradients(model, [x])
+    report = ot.patch(model, activations={MyGelu: "gelu_tanh"})
+    assert report.swapped == {"0": "MyGelu -> ogive.GELU(approximate='tanh', flush=True)"}
+    assert list(report.left) == ["1"]
+    for each in (model, copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert events(each, x)["ogive::activation"] == 1
+        assert_close(value_and_gradients(each, [x]), expected)
+    monkeypatch.setattr(MyGelu, "forward", lambda _, x: -x)
+    assert_same(model(x), 2 * x)
+    assert not ot.patch(model).swapped
+
+
+def test_a_wrapper_that_copies_a_known_name_is_not_known(monkeypatch):
+    monkeypatch.setattr(nn.GELU, "forward", functools.wraps(nn.GELU.forward)(lambda _, x: -x))
+    model, x = nn.Sequential(nn.GELU()), samples()
+    ot.patch(model)
+    assert_same(model(x), -x)
+
+
+def test_a_block_that_calls_a_function_keeps_its_layers_kernels():
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.up, self.down = nn.Linear(4, 8), nn.Linear(8, 4)
+
+        def forward(self, x):
+            return self.down(F.gelu(self.up(x)))
+
+    model, x = Block().requires_grad_(False), torch.randn(3, 4)
+    expected = model(x)
+    assert ot.patch(model, ffn=True).swapped == {"": "Block: its calls of gelu"}
+    ran = events(model, x)
+    assert (ran["ogive::activation"], ran["ogive::matmul"]) == (1, 2)
+    assert_close(model(x), expected, 1e-6)
 
 
 class Functions(nn.Module):
@@ -162,27 +239,24 @@ def test_functions_held_as_attributes_are_swapped_and_restored(capsys):
     expected, printed = model(x), repr(model)
     report = ot.patch(model)
     assert capsys.readouterr().out == ""
-    assert list(report.swapped) == ["act", "other"]
-    assert report.left == {"": "Functions: it calls mish inside its forward"}
-    assert repr(model.other) == "ogive.GELU(approximate='tanh', flush=True)"
-    assert (model.act, model.act.__name__, list(model.children())) == (F.silu, "silu", [])
-    for each in (model, copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
-        assert events(each, x)["ogive::activation"] == 2
-        assert_close(each(x), expected)
-    assert_same(model.other(x, approximate="none"), F.gelu(x))
-    ot.unpatch(model)
+    assert list(report.swapped) == ["", "act", "other"]
+    assert report.swapped["other"] == "gelu -> ogive.GELU(approximate='tanh', flush=True)"
     assert model.act is F.silu
-    assert repr(model) == printed
+    for each in (model, copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert events(each, x)["ogive::activation"] == 3
+        assert_close(each(x), expected)
+    ot.unpatch(model)
+    assert (repr(model), events(model, x)["ogive::activation"]) == (printed, 0)
 
 
-def test_a_function_is_left_if_the_model_asks_which_it_is():
+def test_a_model_may_ask_which_function_it_holds():
     class Asking(Functions):
         def forward(self, x):
             return self.act(x) if self.act is F.silu else x
 
-    model = Asking()
-    assert "asks which function" in ot.patch(model).left["act"]
-    assert model.act is F.silu
+    model, x = Asking(), samples()
+    ot.patch(model)
+    assert_close(model(x), F.silu(x))
 
 
 @pytest.mark.parametrize("tanh", [nn.Tanh(), torch.tanh], ids=["module", "function"])
@@ -232,7 +306,7 @@ def test_unpatching_beneath_a_parametrization():
 def test_a_shared_activation_stays_shared():
     shared = nn.GELU()
     model = nn.Sequential(shared, nn.ModuleDict({"inner": shared}), shared)
-    assert list(ot.patch(model).swapped) == ["0", "2", "1.inner"]
+    assert list(ot.patch(model).swapped) == ["0", "1.inner", "2"]
     assert model[0] is model[1]["inner"] is model[2]
     ot.unpatch(model)
     assert model[0] is model[1]["inner"] is model[2] is shared
@@ -310,7 +384,7 @@ def test_a_copy_is_patched_and_independent(duplicate):
 )
 def test_patching_works_in_any_mode_and_draws_no_random_numbers(mode):
     with mode():
-        model = around(Nonlinearity(TEXTBOOK["mish"]))
+        model = around(nn.Mish())
         state = torch.get_rng_state()
         report = ot.patch(model, ffn=True)
     assert (list(report.swapped), list(report.fused)) == (["1"], [""])
@@ -323,7 +397,7 @@ def test_the_default_type_does_not_matter():
         report = ot.patch(around(nn.GELU("tanh")), ffn=True)
     finally:
         torch.set_default_dtype(torch.float32)
-    assert report.fused == {"": "2(gelu_tanh(0(x)))"}
+    assert report.fused == {"": "0 -> gelu_tanh -> 2"}
 
 
 def test_the_report_groups_layers():
@@ -333,15 +407,14 @@ def test_the_report_groups_layers():
         "Activations swapped: 3",
         "  {0..2}.1: GELU -> ogive.GELU(approximate='none', flush=True)",
         "Activations left: 1",
-        "  3.1: Hardswish: it uses hardswish",
-        "Feed-forward blocks fused: 3",
-        "  {0..2}: 2(gelu(0(x)))",
-        "Feed-forward blocks left: 1",
-        "  3: its hidden tensor goes to hardswish",
+        "  3.1: Hardswish: Ogive has no kernel for it",
+        "Feed-forward blocks patched: 4",
+        "  {0..2}: 0 -> gelu -> 2",
+        "  3: 0 -> Hardswish -> 2",
         "Linear layers on Ogive's kernel: 4",
         "  {0,1}.{0,2}: float32",
-        "Linear layers left: 2",
-        "  2.{0,2}: the kernel is no faster than PyTorch's for torch.float64 on this processor",
+        "Linear layers left: 4",
+        "  {2,3}.{0,2}: the kernel is no faster than PyTorch's for torch.float64 on this processor",
     ]
 
 
@@ -390,9 +463,17 @@ def test_an_encoder_layer_runs_the_swapped_activation_in_inference():
         (lambda: ot.patch(nn.GELU), "must be an nn.Module, not type"),
         (lambda: ot.unpatch({}), "must be an nn.Module, not dict"),
         (lambda: ot.patch(nn.GELU(), ffn="yes"), "ffn must be True or False"),
+        (lambda: ot.patch(nn.GELU(), activations={MyGelu(): "gelu"}), "maps module classes"),
         (lambda: ot.patch(nn.GELU(), linear=1), "linear must be True or False"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(call, message):
     with pytest.raises(TypeError, match=message):
         call()
+
+
+def test_vouching_for_an_unknown_function_changes_nothing():
+    model = around(nn.GELU())
+    with pytest.raises(ValueError, match="unknown activation 'gleu'"):
+        ot.patch(model, activations={MyGelu: "gleu"})
+    assert "ogive" not in repr(model)

@@ -4,13 +4,17 @@ import contextlib
 import copy
 import gc
 import pickle
+import subprocess
+import sys
+import warnings
 import weakref
 
 import pytest
 import torch
-import transformers
 from torch import nn
 from torch.nn import functional as F
+from torch_forms import events
+from torch_int8 import assert_near, block, is_int8, quantized
 from transformers.pytorch_utils import Conv1D
 
 import ogive
@@ -18,25 +22,6 @@ import ogive.torch as ot
 from ogive.torch import _quantize
 
 pytestmark = pytest.mark.filterwarnings("error:the weight of")
-
-
-def block(width=64):
-    return nn.Sequential(nn.Linear(width, 200), nn.GELU(), nn.Linear(200, width, bias=False))
-
-
-def quantized(model, **options):
-    ot.quantize(model := copy.deepcopy(model), **options)
-    return model
-
-
-def assert_near(result, truth):
-    """Each rounding to int8 is off by under 1 % of a product's size. A wrong weight is by 100 %."""
-    assert (result.shape, result.dtype) == (truth.shape, truth.dtype)
-    assert 0 < (result - truth).double().norm() < 0.03 * truth.double().norm()
-
-
-def is_int8(layer):
-    return hasattr(layer, "weight_int8")
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16], ids=str)
@@ -63,6 +48,7 @@ def test_the_report_and_the_memory():
     assert (report.linear, list(report.swapped)) == ({"0": "int8", "2": "int8"}, ["1"])
     assert report.bytes_before == 4 * (2 * 192 * 200 + 200)
     assert report.bytes_after == 4 * 200 + sum(model[i].weight_int8.nbytes for i in (0, 2))
+    assert not report.tensors_left
     assert "{0,2}: int8\nMemory: 0.3 MB -> 0.1 MB (0.2 MB saved)" in repr(report)
 
 
@@ -151,6 +137,44 @@ def test_tied_weights():
     assert torch.equal(model[3](table), F.linear(table, table, model[3].bias))
 
 
+def test_a_model_quantised_in_inference_mode_loads_afterwards():
+    saved, x = quantized(block()), torch.randn(5, 64)
+    model = block()
+    with torch.inference_mode():
+        ot.quantize(model)
+    model.load_state_dict(saved.state_dict())
+    assert torch.equal(model(x), saved(x))
+
+
+FORK = """
+import os, sys, tempfile, signal, torch, ogive.torch as ot
+from torch import nn
+torch.set_num_threads(2)
+def build(dtype):
+    with torch.device("meta"):
+        model = nn.Sequential(nn.Embedding(2000, 512), nn.Linear(512, 2048), nn.GELU())
+    return model.to(dtype).to_empty(device="cpu").requires_grad_(False)
+model = build(torch.float32)
+for parameter in model.parameters():
+    parameter.numpy().fill(0.5)
+ot.quantize(model)
+model.load_state_dict({"1.weight": model[1].weight_int8}, strict=False)
+with tempfile.TemporaryDirectory() as folder:
+    ot.save_quantized(model, folder + "/model")
+    ot.load_quantized(loaded := build(torch.bfloat16), folder + "/model")
+if os.fork() == 0:
+    signal.alarm(120)
+    model(torch.arange(256)), loaded(torch.arange(256))
+    os._exit(0)
+sys.exit(os.wait()[1] != 0)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_child_can_run_the_model():
+    subprocess.run([sys.executable, "-c", FORK], check=True)
+
+
 @pytest.mark.parametrize(
     ("delay", "progress", "shown"), [(0, True, 1), (0, False, 0), (60, True, 0)]
 )
@@ -158,22 +182,6 @@ def test_progress(capsys, monkeypatch, delay, progress, shown):
     monkeypatch.setattr(_quantize, "_PROGRESS_DELAY_SECONDS", delay)
     ot.quantize(block(), progress=progress)
     assert ("Quantising: 100%" in capsys.readouterr().err) == shown
-
-
-class Doubling(nn.Linear):
-    def forward(self, x):
-        return 2 * super().forward(x)
-
-
-def test_what_is_not_a_plain_product_is_left():
-    model = nn.Sequential(Doubling(8, 8), *(nn.Linear(8, 8) for _ in range(3)))
-    model[1].forward = lambda x: x
-    nn.utils.parametrizations.weight_norm(model[2])
-    model[3].double().register_forward_pre_hook(lambda _, inputs: inputs[0].double())
-    x = torch.randn(3, 8)
-    truth = model(x)
-    assert list(ot.quantize(model).linear_left) == ["0", "1", "2", "3"]
-    assert torch.equal(model(x), truth)
 
 
 @pytest.mark.filterwarnings("ignore:.*nested tensors")
@@ -186,7 +194,10 @@ def test_pytorchs_transformer(skip):
     report = ot.quantize(model, skip=skip)
     too_small = {f"{layer}.linear{i}" for layer in skip for i in (1, 2)}
     assert set(report.linear_left) == {f"layers.{i}.self_attn.out_proj" for i in (0, 1)} | too_small
-    assert_near(model(x, src_key_padding_mask=padding)[~padding], truth[~padding])
+    for each in (model, copy.deepcopy(model)):
+        assert_near(each(x, src_key_padding_mask=padding), truth)  # which is zero at the padding
+    ran = events(model, x, src_key_padding_mask=padding)
+    assert ran["ogive::matmul_int8"] > 0 == ran["ogive::dequantize"]
 
 
 def test_our_own_block():
@@ -207,35 +218,6 @@ def test_other_ways_to_call_a_layer_give_the_same_bits():
     assert torch.equal(F.linear(x, layer.weight.detach(), bias=layer.bias), layer(x))
 
 
-@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
-@pytest.mark.parametrize(
-    "read", [lambda w: w.T, lambda w: torch.cat([w, w]), lambda w: w.data[3:], lambda w: w.double()]
-)
-def test_a_weight_that_is_read_has_its_values(mode, read):
-    model = nn.Sequential(nn.Linear(64, 8), Conv1D(64, 8))
-    for index, (ours, theirs) in enumerate(zip(quantized(model), model, strict=True)):
-        with mode(), pytest.warns(RuntimeWarning, match=f"weight of {index} is being read"):
-            assert_near(read(ours.weight), read(theirs.weight))
-        assert_near(ours.weight.dequantize(), theirs.weight)
-
-
-@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
-@pytest.mark.parametrize(
-    "write",
-    [
-        nn.init.normal_,
-        lambda w: w.data.mul_(2),
-        lambda w: w.__setitem__(0, 1),
-        lambda w: setattr(w, "data", torch.ones(8, 64)),
-        lambda w: torch.ones(8, 64, out=w),
-    ],
-)
-def test_a_weight_cannot_be_written(mode, write):
-    layer = quantized(nn.Linear(64, 8))
-    with mode(), pytest.raises(RuntimeError, match="cannot be changed in place"):
-        write(layer.weight)
-
-
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64], ids=str)
 @pytest.mark.parametrize("method", ["to", "type"])
 def test_a_change_of_type(dtype, method):
@@ -243,6 +225,18 @@ def test_a_change_of_type(dtype, method):
     ours = getattr(quantized(model), method)(dtype)
     assert x.to(ours[2].weight).dtype == ours[2].weight.dtype == dtype
     assert_near(ours(x.to(dtype)), model.to(dtype)(x.to(dtype)))
+
+
+@pytest.mark.parametrize("leave", [False, True])
+def test_a_parametrization_that_is_removed_again(leave):
+    warnings.filterwarnings("ignore", "the weight of")
+    layer, x = quantized(nn.Linear(64, 8)), torch.randn(3, 64)
+    y = layer(x)
+    nn.utils.parametrize.register_parametrization(layer, "weight", nn.Tanh())
+    assert_near(layer(x), y)
+    with contextlib.suppress(RuntimeError):  # leaving it would write to the weight
+        nn.utils.parametrize.remove_parametrizations(layer, "weight", leave)
+    assert (layer(x) - y).norm() < 0.03 * y.norm()
 
 
 def test_autocast():
@@ -266,8 +260,8 @@ def test_a_gpu_is_refused():
     with torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True):
         with pytest.raises(RuntimeError, match=r"0 has int8 weights.*CPU alone.*cuda"):
             model._apply(lambda tensor: torch.empty(tensor.shape, device="cuda"))
-        on_gpu = nn.Linear(4, 4, bias=False)
-        on_gpu.weight = nn.Parameter(torch.empty(4, 4, device="cuda"))
+        on_gpu = nn.Linear(64, 4, bias=False)
+        on_gpu.weight = nn.Parameter(torch.empty(4, 64, device="cuda"))
     assert torch.equal(model(x), y)
     with pytest.raises(ValueError, match=r"weight is on cuda.*CPU alone"):
         ot.quantize(on_gpu)
@@ -282,33 +276,6 @@ def test_copies(duplicate):
     assert torch.equal(twin[0].weight.dequantize(), weight)
 
 
-SIZES = {"vocab_size": 96, "bos_token_id": 0, "eos_token_id": None, "pad_token_id": 0}
-CONFIGS = {
-    "gpt2": {"n_embd": 64, "n_layer": 1, "n_head": 2},
-    "llama": {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 1, "head_dim": 2},
-    "t5": {"d_model": 64, "d_ff": 96, "num_layers": 1, "decoder_start_token_id": 0},
-}
-
-
-def tiny(family):
-    config = transformers.AutoConfig.for_model(family, **SIZES, **CONFIGS[family])
-    kind = "AutoModelForSeq2SeqLM" if family == "t5" else "AutoModelForCausalLM"
-    return getattr(transformers, kind).from_config(config).eval()
-
-
-@pytest.mark.parametrize("family", CONFIGS)
-def test_generate(family):
-    model, ids = tiny(family), torch.tensor([[5, 17, 42]])
-    options = {"max_new_tokens": 4, "return_dict_in_generate": True, "output_logits": True}
-    truth = model.generate(ids, **options)
-    report = ot.quantize(model)
-    assert not report.linear_left
-    assert all(text.startswith("int8") for text in report.linear.values())
-    result = model.generate(ids, **options)
-    assert_near(result.logits[0], truth.logits[0])
-    assert len(result.logits) == 4
-
-
 class Casting(nn.Module):
     """Reads a weight's type and shape, as T5 does, and perhaps its values."""
 
@@ -317,9 +284,9 @@ class Casting(nn.Module):
         self.block, self.reads_values = block(), reads_values
 
     def forward(self, x):
-        weight = self.block[0].weight
+        weight = getattr(self.block[0], "weight")  # noqa: B009 (so that quantize does not see it)
         y = self.block(x.to(weight.dtype)) * weight.shape[0]
-        return y @ weight.T if self.reads_values else y
+        return y @ weight.T.abs() if self.reads_values else y
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.enable_grad])
@@ -341,13 +308,14 @@ def test_compile(mode):
 
 
 @pytest.mark.parametrize("reads_values", [False, True])
-def test_export(tmp_path, reads_values):
+def test_export(tmp_path, reads_values, caplog):
+    if reads_values:
+        warnings.filterwarnings("ignore", "the weight of")
     model, x = quantized(Casting(reads_values)), torch.randn(7, 64)
-    with pytest.warns(RuntimeWarning) if reads_values else contextlib.nullcontext():
-        program = torch.export.export(model, (x[:3],), dynamic_shapes=({0: torch.export.Dim("n")},))
-        ot.unpatch(model)  # an exported program has PyTorch's activations
-        y = model(x)
+    program = torch.export.export(model, (x[:3],), dynamic_shapes=({0: torch.export.Dim("n")},))
     assert program.graph_module.code.count("ogive.linear") == 2
-    assert ("ogive.dequantize" in program.graph_module.code) == reads_values
     torch.export.save(program, tmp_path / "model.pt2")
-    assert torch.equal(torch.export.load(tmp_path / "model.pt2").module()(x), y)
+    loaded = torch.export.load(tmp_path / "model.pt2").module()
+    assert "weights_only" not in caplog.text
+    ot.unpatch(model)  # an exported program has PyTorch's activations
+    assert torch.equal(loaded(x), model(x))

@@ -1,7 +1,9 @@
 """Saving and loading quantised models."""
 
 import json
+import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import safetensors
@@ -11,6 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 import ogive.torch as ot
+from ogive.torch import _quantize
 
 # `Model` after `quantize`, written by save_quantized in version 1 of the format.
 SAMPLE = Path(__file__).with_name("stored-quantized-v1.safetensors")
@@ -36,7 +39,9 @@ class Model(nn.Module):
 
 
 def quantized(**options):
-    ot.quantize(model := Model(), **options)
+    """With int8 weights in its narrow layer too, as the sample has."""
+    with mock.patch.object(_quantize, "_LEAST_INPUTS", 0):
+        ot.quantize(model := Model(), **options)
     return model
 
 
@@ -59,13 +64,13 @@ def test_a_file_fills_a_model_on_the_meta_device(tmp_path, skip):
 
 def test_the_stored_sample(tmp_path):
     ot.load_quantized(model := unloaded(), SAMPLE)
-    assert torch.equal(model(IDS), quantized()(IDS))
     truth = Model()(IDS)
     assert (model(IDS) - truth).norm() < 0.03 * truth.norm()
 
 
-def test_floats_take_the_models_type():
-    ot.load_quantized(model := unloaded().bfloat16(), SAMPLE)
+def test_floats_take_the_models_type(tmp_path):
+    ot.save_quantized(quantized(), path := tmp_path / "model.safetensors")
+    ot.load_quantized(model := unloaded().bfloat16(), path)
     assert torch.equal(model(IDS), quantized().bfloat16()(IDS))
 
 
@@ -101,12 +106,48 @@ def test_a_state_dict(way):
 
 def test_weights_that_were_never_loaded_are_refused(tmp_path):
     ot.quantize(model := unloaded())
-    with pytest.raises(RuntimeError, match="int8 weights of down have not been loaded"):
-        model.down(torch.ones(24))
+    with pytest.raises(RuntimeError, match="int8 weights of up have not been loaded"):
+        model.up(torch.ones(70))
     with pytest.raises(RuntimeError, match=r"Missing key.*up\.weight"):
         model.load_state_dict({})
     with pytest.raises(ValueError, match="is on the meta device"):
         ot.save_quantized(model, tmp_path / "model.safetensors")
+
+
+@pytest.mark.parametrize("attribute", [lambda: torch.ones(3), lambda: {"a": [torch.ones(3)]}])
+def test_a_tensor_that_no_file_holds_is_refused_by_name(attribute):
+    with torch.device("meta"):
+        model = Model()
+        model.up.scale = attribute()
+    with pytest.raises(ValueError, match=r"up\.scale is on the meta device"):
+        ot.load_quantized(model, SAMPLE)
+    assert all(parameter.is_meta for parameter in model.parameters())
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_tensors_that_pytorch_derives_from_parameters_are_restored(tmp_path):
+    def build():
+        normed = nn.utils.weight_norm(nn.Linear(64, 64))
+        return nn.Sequential(nn.Linear(64, 64), normed, nn.LSTM(64, 8))
+
+    ot.quantize(saved := build())
+    ot.save_quantized(saved, tmp_path / "file")
+    with torch.device("meta"):
+        model = build()
+    ot.load_quantized(model, tmp_path / "file")
+    x = torch.randn(3, 64)
+    assert torch.equal(model(x)[0], saved(x)[0])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="has no file modes")
+def test_a_file_has_the_usual_mode_or_keeps_its_own(tmp_path):
+    path, other = tmp_path / "model.safetensors", tmp_path / "other"
+    other.touch()
+    ot.save_quantized(quantized(), path)
+    assert path.stat().st_mode == other.stat().st_mode
+    path.chmod(0o640)
+    ot.save_quantized(quantized(), path)
+    assert path.stat().st_mode & 0o777 == 0o640
 
 
 def test_a_float_model_refuses_int8_weights():
@@ -123,8 +164,8 @@ def changed(stored, index):
 DAMAGE = {
     "truncated": (lambda state: state["down.weight"][:-1], r"has \d+ bytes, but"),
     "empty": (lambda state: state["down.weight"][:0], "has 0 bytes"),
-    "newer": (lambda state: changed(state["down.weight"], 8), "version 2.*newer"),
-    "a wrong code": (lambda state: changed(state["down.weight"], 300), "damaged at output"),
+    "newer": (lambda state: changed(state["down.weight"], 8), "version 3.*newer"),
+    "a wrong code": (lambda state: changed(state["down.weight"], 900), "damaged at output"),
     "another layer's": (lambda state: state["up.weight"].clone(), "70 inputs.*layer has 24 and 70"),
     "integers": (lambda state: state["down.weight"].int(), "int32, and not the bytes"),
 }
@@ -187,5 +228,5 @@ def test_saving_never_writes_into_an_existing_file(tmp_path):
     with path.open() as old:
         ot.save_quantized(quantized(), path)
         assert old.read() == "old"
-    with pytest.raises(OSError, match="could not be written"):
+    with pytest.raises(OSError, match="there is no folder"):
         ot.save_quantized(quantized(), tmp_path / "absent" / "model.safetensors")

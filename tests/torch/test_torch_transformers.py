@@ -26,28 +26,28 @@ WHISPER = {
     **TOKENS,
 }
 
-# By class: the configuration, and each fused block's formula.
+# By class: the configuration, and what the report says of each block.
 FAMILIES = {
-    "GPT2LMHeadModel": (SIZES, "c_proj(gelu_tanh(c_fc(x)))"),
-    "BertForMaskedLM": (WIDE, "output.dense(gelu(intermediate.dense(x)))"),
-    "RobertaForMaskedLM": (WIDE, "output.dense(gelu(intermediate.dense(x)))"),
-    "DistilBertForMaskedLM": ({**SIZES, "hidden_dim": 40}, "lin2(gelu(lin1(x)))"),
+    "GPT2LMHeadModel": (SIZES, "c_fc -> gelu_tanh -> c_proj"),
+    "BertForMaskedLM": (WIDE, "intermediate.dense -> gelu -> output.dense"),
+    "RobertaForMaskedLM": (WIDE, "intermediate.dense -> gelu -> output.dense"),
+    "DistilBertForMaskedLM": ({**SIZES, "hidden_dim": 40}, "lin1 -> gelu -> lin2"),
     "T5ForConditionalGeneration": (
         {**T5, "feed_forward_proj": "gated-gelu"},
-        "wo(gelu_tanh(wi_0(x)) * wi_1(x))",
+        "wi_0 and wi_1 -> gelu_tanh -> wo",
     ),
-    "ViTForImageClassification": ({**WIDE, "image_size": 8, "patch_size": 4}, "fc2(gelu(fc1(x)))"),
-    "WhisperForConditionalGeneration": (WHISPER, "fc2(gelu(fc1(x)))"),
-    "LlamaForCausalLM": (GROUPED, "down_proj(silu(gate_proj(x)) * up_proj(x))"),
-    "GemmaForCausalLM": (GROUPED, "down_proj(gelu_tanh(gate_proj(x)) * up_proj(x))"),
-    "Phi3ForCausalLM": (GROUPED, "down_proj(silu(gate_up_proj(x), layout='gate_first'))"),
+    "ViTForImageClassification": ({**WIDE, "image_size": 8, "patch_size": 4}, "fc1 -> gelu -> fc2"),
+    "WhisperForConditionalGeneration": (WHISPER, "fc1 -> gelu -> fc2"),
+    "LlamaForCausalLM": (GROUPED, "gate_proj and up_proj -> silu -> down_proj"),
+    "GemmaForCausalLM": (GROUPED, "gate_proj and up_proj -> gelu_tanh -> down_proj"),
+    "Phi3ForCausalLM": (GROUPED, "gate_up_proj -> silu -> down_proj"),
     "ModernBertForMaskedLM": (
         {**WIDE, "cls_token_id": 1, "sep_token_id": 2},
-        "Wo(gelu(Wi(x), layout='gate_first'))",
+        "Wi -> gelu -> Wo",
     ),
-    "BloomForCausalLM": (SIZES, "dense_4h_to_h(gelu_tanh(dense_h_to_4h(x)))"),
-    "GPTNeoXForCausalLM": (WIDE, "dense_4h_to_h(gelu(dense_h_to_4h(x)))"),
-    "OPTForCausalLM": ({**SIZES, "ffn_dim": 40, "word_embed_proj_dim": 16}, "fc2(relu(fc1(x)))"),
+    "BloomForCausalLM": (SIZES, "dense_h_to_4h -> gelu_tanh -> dense_4h_to_h"),
+    "GPTNeoXForCausalLM": (WIDE, "dense_h_to_4h -> gelu -> dense_4h_to_h"),
+    "OPTForCausalLM": ({**SIZES, "ffn_dim": 40, "word_embed_proj_dim": 16}, "fc1 -> ReLU -> fc2"),
 }
 each_family = pytest.mark.parametrize("family", FAMILIES)
 
@@ -87,8 +87,8 @@ def test_outputs_agree(family, ffn):
         assert_rounding_apart(model(**inputs).logits, expected)
         assert report.swapped or family == "OPTForCausalLM"
         assert set(report.fused.values()) == ({FAMILIES[family][1]} if ffn else set())
-        assert set(report.unfused) <= {"", "lm_head"}  # heads with a norm between their layers
-        layers = 3 if " * " in FAMILIES[family][1] else 2
+        assert not report.unfused
+        layers = 3 if " and " in FAMILIES[family][1] else 2
         assert products(model, **inputs) == len(report.linear) == layers * len(report.fused)
         assert list(model.state_dict()) == keys
         ot.unpatch(model)
@@ -134,13 +134,13 @@ def loss_curve(model, steps=12):
 @each_family
 def test_training_follows_the_unpatched_loss_curve(family):
     original = build(family)
-    swapped, fused = copy.deepcopy(original), copy.deepcopy(original)
+    swapped, layers = copy.deepcopy(original), copy.deepcopy(original)
     ot.patch(swapped)
-    ot.patch(fused, ffn=True, linear=True)
+    ot.patch(layers, ffn=True, linear=True)
     expected = loss_curve(original)
     assert expected[-1] < expected[0]
     assert loss_curve(swapped) == pytest.approx(expected, rel=2e-5)
-    assert loss_curve(fused) == pytest.approx(expected, rel=2e-5)
+    assert loss_curve(layers) == pytest.approx(expected, rel=2e-5)
 
 
 @pytest.mark.parametrize("family", ["BertForMaskedLM", "LlamaForCausalLM"])
@@ -163,8 +163,8 @@ FORMS = {
     **dict.fromkeys(["silu", "swish"], "SiLU(flush=True)"),
     "mish": "Mish(flush=True)",
     "relu2": "ReLU2(flush=True)",
-    "sigmoid": "Sigmoid(flush=True)",
-    "tanh": "Tanh(flush=True)",
+    "sigmoid": "Sigmoid()",
+    "tanh": "Tanh()",
 }
 
 
@@ -174,6 +174,8 @@ def test_every_activation_that_transformers_has(key):
     report = ot.patch(model)
     if key in FORMS:
         assert repr(model[0]) == f"ogive.{FORMS[key]}"
+    elif key == "gelu_10":
+        assert model(torch.tensor(30.0)) == 10
     else:
         assert not report.swapped
         assert report.left or key == "linear"
@@ -239,7 +241,7 @@ def test_lora(patch_first):
         ]
         assert len(report.swapped) == 2
         (reason,) = report.unfused.values()
-        assert reason == "up_proj is a peft.tuners.lora.layer.Linear, which wraps other layers"
+        assert reason == "up_proj wraps other layers"
     assert loss_curve(model) == pytest.approx(expected, rel=2e-5)
 
 

@@ -249,7 +249,9 @@ EAGER_HABITS = [
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("linear", [False, True])
 def test_a_habit(habit, mode, linear):
-    assert assert_twins_agree(habit, lambda m: m.use(m, mode), ffn=True, linear=linear)
+    assert assert_twins_agree(
+        habit, lambda m: m.use(m, mode), ffn=True, linear=linear, activations={Textbook: "gelu"}
+    )
 
 
 @pytest.mark.parametrize("habit", HABITS)
@@ -332,11 +334,18 @@ def test_the_profiler_sees_our_kernels(patched):
     assert not [name for name in (*inferred, *trained) if "gelu" in name]
 
 
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="needs MKL")
 @pytest.mark.parametrize(
-    ("tuned_mkl", "tokens", "ours"), [(True, 256, 1), (True, 257, 0), (False, 257, 1)]
+    ("maker", "isa", "tokens", "ours"),
+    [
+        *(("Intel", "avx512", 128, 1), ("Intel", "avx512", 129, 0)),
+        *(("AMD", "avx2", 256, 1), ("AMD", "avx2", 257, 0), ("AMD", "avx512", 257, 1)),
+    ],
 )
-def test_long_inputs_are_left_to_mkl_on_intel(monkeypatch, tuned_mkl, tokens, ours):
-    monkeypatch.setattr(_kernels, "_HAS_TUNED_MKL", tuned_mkl)
+def test_long_inputs_are_left_to_mkl_where_it_is_faster(monkeypatch, maker, isa, tokens, ours):
+    monkeypatch.setattr(_kernels._os, "processor_name", lambda: maker)
+    monkeypatch.setattr(_kernels._core, "isa", lambda: isa)
+    monkeypatch.setattr(_kernels, "_MOST_TOKENS", _kernels._most_tokens())
     layer = nn.Linear(WIDTH, HIDDEN).requires_grad_(False)
     ot.patch(layer, linear=True)
     ran = events(layer, torch.randn(tokens, WIDTH))

@@ -10,7 +10,7 @@ import torch
 from torch.nn import functional as F
 
 import ogive.torch as ot
-from ogive.cli.bench_torch import megabytes
+from ogive._bench.tensors import megabytes
 
 TEXTBOOK = {
     "gelu": lambda x: x * (1 + torch.erf(x / 2**0.5)) / 2,

@@ -5,25 +5,26 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 
-import ogive
 from ogive import _core
+from ogive.torch._form import Form, Operands
 
 _SPECIAL = (0.0, -0.0, 1e-40, -1e-40, 3e38, -3e38, -100.0, -13.0, torch.inf, -torch.inf, torch.nan)
 # Enough for every run of a bias gradient to have two rows. A row of 16-bit values is whole vectors.
 _ROWS, _COLUMNS = 260, 72
 # Enough for a 16-bit value to come from a table, on a GPU of up to 256 multiprocessors.
 _TABLE_COPIES = 128
+# `fast` may differ between devices, by twice its bounds: the value's, and the derivative's.
+_FAST_GAPS = (4e-7, 2e-6)
 
 _verdicts: dict[int, bool] = {}
 _lock = threading.Lock()
 
 Move = Callable[[Tensor], Tensor]  # copies a CPU tensor to where a call is to run
-Results = tuple[Any, ...]
+Results = list[Tensor]
 Call = Callable[[Move], Results]
 
 
@@ -67,9 +68,9 @@ def _problem(index: int) -> str | None:
 
 
 def first_difference(to_device: Move) -> str | None:
-    """Says which call gives other bits on the device than on the CPU, if any does."""
-    for name, call in _calls():
-        if not all(map(_same_bits, call(to_device), call(lambda tensor: tensor))):
+    """Says which call gives other results on the device than on the CPU, if any does."""
+    for name, call, agree in _calls():
+        if not agree([y.cpu() for y in call(to_device)], call(lambda tensor: tensor)):
             return (
                 f"its {name} differs from the CPU's. "
                 "Please report this, with the file that `make gpu-check` writes"
@@ -77,14 +78,23 @@ def first_difference(to_device: Move) -> str | None:
     return None
 
 
-def _same_bits(found: Tensor, expected: Tensor) -> bool:
+def _same_bits(found: Results, expected: Results) -> bool:
     """NaNs are all alike."""
-    found = found.cpu()
-    same = (found == expected) & (found.signbit() == expected.signbit())
-    return bool((same | (found.isnan() & expected.isnan())).all())
+    return all(
+        (((y == wanted) & (y.signbit() == wanted.signbit())) | (y.isnan() & wanted.isnan())).all()
+        for y, wanted in zip(found, expected, strict=True)
+    )
 
 
-def _calls() -> Iterator[tuple[str, Call]]:
+def _close(x: Tensor, found: Results, expected: Results) -> bool:
+    sizes = (x.abs().clamp(1, torch.finfo(x.dtype).max), torch.ones_like(x))
+    return all(
+        ((y == wanted) | ((y - wanted).abs() <= gap * size) | (y.isnan() & wanted.isnan())).all()
+        for y, wanted, gap, size in zip(found, expected, _FAST_GAPS, sizes, strict=True)
+    )
+
+
+def _calls() -> Iterator[tuple[str, Call, Callable[[Results, Results], bool]]]:
     """Calls that reach each kind of kernel that ogive.torch launches, in each type."""
     generator = torch.Generator("cpu").manual_seed(0)  # the user's own is left alone
     drawn = 3 * torch.randn(
@@ -92,42 +102,66 @@ def _calls() -> Iterator[tuple[str, Call]]:
     )
     drawn[0, 0, : len(_SPECIAL)] = drawn.new_tensor(_SPECIAL)
     for dtype in (torch.float32, torch.bfloat16, torch.float16, torch.float64):
-        for activation in ("gelu", "gelu_tanh", "silu", "mish"):
-            yield f"{activation} in {dtype}", partial(_common_forms, activation, drawn.to(dtype))
-        yield f"dropout or clamp in {dtype}", partial(_other_forms, drawn.to(dtype))
+        operands = drawn.to(dtype)
+        for name in ("gelu", "gelu_tanh", "silu", "mish"):
+            yield f"{name} in {dtype}", partial(_common_forms, Form(name), operands), _same_bits
+        yield f"dropout or clamp in {dtype}", partial(_other_forms, operands), _same_bits
+        yield f"PReLU in {dtype}", partial(_prelu, operands), _same_bits
         if dtype.itemsize == 2:
-            yield f"gelu of a large tensor in {dtype}", partial(_every_code, dtype)
+            yield f"gelu of a large tensor in {dtype}", partial(_every_code, dtype), _same_bits
+    x = drawn[0].float()
+    for name in ("gelu", "gelu_tanh", "silu"):
+        yield f"precise {name}", partial(_precise, name, x), _same_bits
+        yield f"fast {name}", partial(_fast, name, x), partial(_close, x)
 
 
-def _common_forms(activation: str, operands: Tensor, move: Move) -> Results:
+def _run(form: Form, operands: Operands, grad: Tensor | None = None, sums: bool = False) -> Results:
+    """The value, and with `grad` the gradients, by the route that a model's tensors take."""
+    from ogive.torch import _kernels  # which asks this module before it takes a GPU's tensor
+
+    seed = torch.tensor(1, device="cpu") if form.is_random() else None
+    gradients = [] if grad is None else _kernels.backward(grad, operands, seed, form, sums)
+    return [_kernels.forward(operands, seed, form), *(g for g in gradients if g is not None)]
+
+
+def _common_forms(form: Form, operands: Tensor, move: Move) -> Results:
     x, up, grad = move(operands)
-    return (
-        ogive.forward(activation, x),
-        ogive.forward(activation, x, up[0]),
-        ogive.gated(activation, x, up),
-        ogive.backward(activation, x, grad),
-        *ogive.backward(activation, x, grad, bias=up[0], bias_grad=True),
-        *ogive.gated_backward(activation, x, up, grad),
-        *ogive.gated_backward(activation, x, up, grad, bias_grad=True, up_bias_grad=True),
-    )
+    return [
+        *_run(form, Operands(x), grad),
+        *_run(form, Operands(x, bias=up[0]), grad, sums=True),
+        *_run(form, Operands(x, up), grad),
+        *_run(form, Operands(x, up, bias=up[0], up_bias=up[1]), grad, sums=True),
+    ]
 
 
 def _other_forms(operands: Tensor, move: Move) -> Results:
     x, up, grad = move(operands)
     odd = slice(1, None, 2)  # which the general kernel takes
-    return (
-        ogive.gated("gelu", x, up, dropout=0.25, seed=1),
-        ogive.gated("gelu", x[:, odd], up[:, odd], dropout=0.25, seed=1),
-        *ogive.backward("gelu", x, grad, dropout=0.25, seed=1, bias_grad=True),
-        *ogive.backward("gelu", x[:, odd], grad[:, odd], bias_grad=True),
-        ogive.gated_backward(
-            "swish", x.view(-1), grad=grad.view(-1)[: x.numel() // 2], layout="interleaved", limit=2
-        ),
-    )
+    dropout, clamped = Form("gelu", dropout=0.25), Form("swish", layout="interleaved", limit=2)
+    return [
+        *_run(dropout, Operands(x, up)),
+        *_run(dropout, Operands(x[:, odd], up[:, odd])),
+        *_run(dropout, Operands(x, bias=up[0]), grad, sums=True),
+        *_run(Form("gelu"), Operands(x[:, odd], bias=up[0, odd]), grad[:, odd], sums=True),
+        *_run(clamped, Operands(x.view(-1)), grad.view(-1)[: x.numel() // 2]),
+    ]
+
+
+def _prelu(operands: Tensor, move: Move) -> Results:
+    x, slopes, grad = move(operands)
+    return _run(Form("leaky_relu"), Operands(x, slope=slopes[0]), grad, sums=True)
+
+
+def _precise(activation: str, x: Tensor, move: Move) -> Results:
+    return _run(Form(activation, precise=True), Operands(move(x)))
+
+
+def _fast(activation: str, x: Tensor, move: Move) -> Results:
+    return _run(Form(activation, fast=True), Operands(move(x)), move(torch.ones_like(x)))
 
 
 def _every_code(dtype: torch.dtype, move: Move) -> Results:
     codes = torch.arange(-(2**15), 2**15, dtype=torch.int16, device="cpu").view(dtype)
-    x = move(codes).repeat(_TABLE_COPIES)
+    operands = Operands(move(codes).repeat(_TABLE_COPIES))
     # The first call fills the table, and the second reads it back.
-    return tuple(ogive.gelu(x)[-len(codes) :] for _ in range(2))
+    return [_run(Form("gelu"), operands)[0][-len(codes) :] for _ in range(2)]

@@ -19,7 +19,7 @@ GELU_FORMS = {"none": "gelu", "tanh": "gelu_tanh", "sigmoid": "gelu_sigmoid"}
 
 
 class Form(NamedTuple):
-    """Everything about a call but its tensors. The bindings and the operators rely on the order."""
+    """Everything about a call but its tensors. The operators' schemas have the same order."""
 
     activation: str
     parameter: float | None = None
@@ -67,7 +67,8 @@ class Operands(NamedTuple):
     slope: Tensor | None = None
 
 
-_DEFAULTS = {activation: Form(activation) for activation in PARAMETERS}
+#: Each activation with no option.
+DEFAULT_FORMS = {activation: Form(activation) for activation in PARAMETERS}
 
 
 def gelu_form(approximate: str) -> str:
@@ -82,7 +83,7 @@ def make_form(activation: str, options: Mapping[str, Any]) -> Form:
     if activation not in PARAMETERS:
         raise ValueError(f"unknown activation {activation!r}: choose from {', '.join(PARAMETERS)}")
     if not options:
-        return _DEFAULTS[activation]
+        return DEFAULT_FORMS[activation]
     spec = PARAMETERS[activation]
     fields = {}
     for keyword, value in options.items():

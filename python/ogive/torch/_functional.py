@@ -6,7 +6,9 @@ from typing import Any, Literal, TypedDict, Unpack
 import torch
 from torch import Tensor
 
-from ogive.torch._form import Form, check_form, gelu_form, make_form
+from ogive.torch._form import DEFAULT_FORMS, Form, check_form, gelu_form, make_form
+from ogive.torch._kernels import native
+from ogive.torch._private import is_eager
 from ogive.torch._route import activate, activate_in_place
 
 Approximation = Literal["none", "tanh", "sigmoid"]
@@ -73,12 +75,25 @@ def _read(activation: str, options: dict[str, Any]) -> tuple[Form, Tensor | None
 
 
 def _plain(activation: str, x: Tensor, options: Mapping[str, Any], inplace: bool = False) -> Tensor:
+    # On one token, each further Python call would add a tenth to the time.
+    if not (options or inplace) and is_eager():
+        y: Tensor | None = native.try_activate(DEFAULT_FORMS[activation], x)
+        if y is not None:
+            return y
     run = activate_in_place if inplace else activate
-    if not options and activation != "prelu":
-        return run(make_form(activation, options), x)
+    if not options:
+        return run(DEFAULT_FORMS[activation], x)
     form, bias, slope = _read(activation, {**options})
     check_plain(form)
     return run(form, x, None, bias, None, slope)
+
+
+def _gated(activation: str, gate: Tensor, up: Tensor | None, options: Mapping[str, Any]) -> Tensor:
+    if not options and up is not None and is_eager():
+        y: Tensor | None = native.try_activate(DEFAULT_FORMS[activation], gate, up)
+        if y is not None:
+            return y
+    return gated(activation, gate, up, **options)
 
 
 def forward(activation: str, x: Tensor, bias: Tensor | None = None, **options: Any) -> Tensor:
@@ -196,7 +211,7 @@ def geglu(
     **options: Unpack[GateOptions],
 ) -> Tensor:
     """gelu(gate) * up, in any of GELU's three forms"""
-    return gated(gelu_form(approximate), gate, up, **options)
+    return _gated(gelu_form(approximate), gate, up, options)
 
 
 def swiglu(
@@ -207,13 +222,13 @@ def swiglu(
 ) -> Tensor:
     """silu(gate) * up, or swish(gate, beta) * up"""
     if beta is None:
-        return gated("silu", gate, up, **options)
+        return _gated("silu", gate, up, options)
     return gated("swish", gate, up, beta=beta, **options)
 
 
 def reglu(gate: Tensor, up: Tensor | None = None, **options: Unpack[GateOptions]) -> Tensor:
     """relu(gate) * up"""
-    return gated("relu", gate, up, **options)
+    return _gated("relu", gate, up, options)
 
 
 def glu(input: Tensor, dim: int | Tensor = -1, **options: Unpack[GateOptions]) -> Tensor:
@@ -232,4 +247,4 @@ def glu(input: Tensor, dim: int | Tensor = -1, **options: Unpack[GateOptions]) -
 
 def bilinear(gate: Tensor, up: Tensor | None = None, **options: Unpack[GateOptions]) -> Tensor:
     """gate * up"""
-    return gated("identity", gate, up, **options)
+    return _gated("identity", gate, up, options)

@@ -1,6 +1,7 @@
 """The kernels on tensors that lie in memory, with no autograd and no dispatcher."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -29,17 +30,26 @@ def _product_types() -> tuple[torch.dtype, ...]:
 #: The types in which our matrix products are faster than PyTorch's on this processor.
 PRODUCT_TYPES = _product_types()
 
-_HAS_TUNED_MKL = torch.backends.mkl.is_available() and "Intel" in _os.processor_name()
+
+def _most_tokens() -> tuple[int, int]:
+    """Beyond so many, MKL repays its packing of float32 weights stored [out, in] and [in, out]."""
+    if torch.backends.mkl.is_available() and "Intel" in _os.processor_name():
+        return 128, 32
+    # Elsewhere it stops at AVX2, so that wider registers keep us ahead.
+    if torch.backends.mkl.is_available() and _core.isa() == "avx2":
+        return 256, 256
+    return sys.maxsize, sys.maxsize
+
+
+_MOST_TOKENS = _most_tokens()
 
 
 def mkl_is_faster(x: Any, in_out: bool) -> bool:
-    """Whether x has enough tokens to repay MKL's packing of float32 weights, on an Intel CPU."""
     return (
-        _HAS_TUNED_MKL
-        and type(x) is Tensor
+        type(x) is Tensor
         and x.dtype is torch.float32
         and not x.is_nested
-        and x.shape[:-1].numel() > (32 if in_out else 256)
+        and x.shape[:-1].numel() > _MOST_TOKENS[1 if in_out else 0]
     )
 
 
@@ -107,32 +117,23 @@ def new_gradients(
     return [x_grad, *gradients]
 
 
-def _run(
-    operands: Operands,
-    seed: Tensor | None,
-    form: Form,
-    grad: Tensor | None,
-    order: int,
-    results: Sequence[Tensor | None],
-) -> None:
-    x, up, bias, up_bias, slope = operands
+def _run(call: Callable[..., None], form: Form, operands: Operands, seed: Any, *rest: Any) -> None:
     key = 0 if seed is None else int(seed)
-    if x.is_cpu:
-        native.run(form, key, order, (x, up, grad, bias, up_bias, slope, *results))
-        return
-    with torch.cuda.device(x.device):
+    if operands.x.is_cpu:
+        return call(form, operands, key, *rest)
+    with torch.cuda.device(operands.x.device):
         if seed is not None and torch.cuda.is_current_stream_capturing():
             raise RuntimeError(
                 "dropout and stochastic cannot be captured in a CUDA graph: "
                 "every replay would draw the same mask"
             )
-        native.run(form, key, order, (x, up, grad, bias, up_bias, slope, *results))
+        call(form, operands, key, *rest)
 
 
 def forward(operands: Operands, seed: Tensor | None, form: Form, y: Tensor | None = None) -> Tensor:
     if y is None:
         y = new_result(operands, form)
-    _run(operands, seed, form, None, 0, (y,))
+    _run(native.run_forward, form, operands, seed, y)
     return y
 
 
@@ -148,12 +149,12 @@ def backward(
     x = operands.x
     reused = grad if spare and grad.shape == x.shape and grad.dtype == x.dtype else None
     results = new_gradients(operands, sums, reused)
-    _run(operands, seed, form, grad, 0, (None, *results))
+    _run(native.run_backward, form, operands, seed, grad, 0, results)
     return results
 
 
 def derivative(x: Tensor, seed: Tensor | None, form: Form, order: int) -> Tensor:
     """The first or second derivative of an activation."""
     result = torch.empty_like(x)
-    _run(Operands(x), seed, form, None, order, (None, result))
+    _run(native.run_backward, form, Operands(x), seed, None, order, list(Operands(result)))
     return result

@@ -1,7 +1,7 @@
 """A linear layer and its activation: one kernel in inference on the CPU, or else in steps."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -45,7 +45,7 @@ def apply(
     """`linear` with its options read, for modules to call."""
     if _private.is_eager():
         y: Tensor | None = _kernels.native.try_linear(
-            form, x, weight, bias, in_out, _kernels.PRODUCT_TYPES
+            form, x, weight, bias, in_out, _kernels.PRODUCT_TYPES, None
         )
         if y is not None:
             return y
@@ -64,6 +64,46 @@ def apply(
             return _in_steps(x, weight, bias, form)
     result: Tensor = operator(x, weight, bias, form.activation, form.parameter, form.fast, outputs)
     return result
+
+
+class Product(NamedTuple):
+    x: Tensor
+    weight: Tensor
+    bias: Tensor | None
+    in_out: bool
+
+
+def _of_linear(input: Any, weight: Any, bias: Any = None) -> Product:
+    return Product(input, weight, bias, False)
+
+
+def _of_addmm(input: Any, mat1: Any, mat2: Any) -> Product:
+    return Product(mat1, mat2, input, True)
+
+
+def _of_matmul(input: Any, other: Any) -> Product:
+    return Product(input, other, None, True)
+
+
+_PRODUCTS: dict[Any, Callable[..., Product]] = {
+    F.linear: _of_linear,
+    torch.addmm: _of_addmm,
+    torch.matmul: _of_matmul,
+    Tensor.matmul: _of_matmul,
+    Tensor.__matmul__: _of_matmul,
+}
+
+
+def as_product(function: Any, args: Any, kwargs: dict[str, Any]) -> Product | None:
+    """The operands, if this call of PyTorch's is what a linear layer computes."""
+    if function not in _PRODUCTS or any(name in kwargs for name in ("alpha", "beta", "out")):
+        return None
+    x, weight, bias, in_out = product = _PRODUCTS[function](*args, **kwargs)
+    if not (isinstance(x, Tensor) and isinstance(weight, Tensor) and x.ndim and weight.ndim == 2):
+        return None
+    has_rank = function is not torch.addmm or x.ndim == 2
+    has_bias = isinstance(bias, Tensor) and bias.shape == (weight.shape[1 if in_out else 0],)
+    return product if has_rank and (bias is None or has_bias) else None
 
 
 def _is_int8(weight: Tensor) -> bool:

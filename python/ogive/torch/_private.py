@@ -68,6 +68,21 @@ def has_function_mode() -> bool:
     )
 
 
+class OurMode(torch.overrides.TorchFunctionMode):
+    """One that a patched module turns on. A child that has kernels of its own steps out of it."""
+
+
+def is_in_our_mode() -> bool:
+    if is_dynamo_compiling() or not _has_function_modes():
+        return False
+    return any(isinstance(mode, OurMode) for mode in _function_modes()[-1:])
+
+
+def outside_our_mode(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Has the mode make the call, which turns it off for that long."""
+    return torch.overrides.handle_torch_function(function, (), *args, **kwargs)
+
+
 def is_eager() -> bool:
     """Whether no compiler, tracer, transform or mode is watching."""
     return not (
@@ -114,6 +129,7 @@ def beneath_autograd(operator: Any, keys: Any, arguments: Sequence[Any]) -> Call
 
 _hooks_allowed = _find("torch:_C._autograd._saved_tensors_hooks_is_enabled", lambda: False)
 _top_hooks = _find("torch:_C._autograd._top_saved_tensors_default_hooks")
+_assert_async = _find("torch:_assert_async")
 _has_versions = _find("torch:Tensor._version") is not None
 
 
@@ -139,6 +155,14 @@ def may_change_what_is_saved() -> bool:
 def version(tensor: Tensor) -> int:
     """How many times it has been written to."""
     return tensor._version
+
+
+def require(condition: bool | Tensor, message: str) -> None:
+    """Raises RuntimeError unless it all holds. A GPU checks it without making the CPU wait."""
+    if isinstance(condition, Tensor) and _assert_async is not None:
+        _assert_async(condition.all(), message)
+    elif not (condition.all() if isinstance(condition, Tensor) else condition):
+        raise RuntimeError(message)
 
 
 def saved(node: Any, name: str) -> Any:
@@ -172,12 +196,40 @@ def own_parameters(module: nn.Module) -> dict[str, Any]:
     return getattr(module, "_parameters", {})
 
 
-def copy_with_parameters(module: nn.Module, **parameters: Tensor | None) -> nn.Module:
-    copy = object.__new__(type(module))
-    vars(copy).update(vars(module), _parameters=parameters)
-    return copy
-
-
 def children(module: nn.Module) -> dict[str, Any]:
     """By name, with any that is held twice, which `named_children` gives only once."""
-    return getattr(module, "_modules", None) or dict(module.named_children())
+    found = getattr(module, "_modules", None) or dict(module.named_children())
+    return {name: child for name, child in found.items() if child is not None}
+
+
+def table_of_children(module: nn.Module) -> dict[str, Any]:
+    return getattr(module, "_modules", {})
+
+
+# Tensor subclasses. PyTorch's own libraries are built on these, and `quantize` needs them.
+
+make_subclass = _find("torch:Tensor._make_subclass")
+make_wrapper = _find("torch:Tensor._make_wrapper_subclass")
+without_subclasses = _find("torch:_C.DisableTorchFunctionSubclass")
+no_torch_function = _find("torch:_C._disabled_torch_function_impl")
+_forbid_access = _find("torch:_C._set_storage_data_ptr_access_error_msg", lambda *_: None)
+map_only = _find("torch.utils._pytree:tree_map_only")
+leaves = _find("torch.utils._pytree:tree_leaves")
+
+
+def forbid_access(tensor: Tensor, message: str) -> None:
+    """Makes whatever asks for the address of its storage raise, where it would have crashed.
+
+    PyTorch 2.10 has no way to, for us or for its own subclasses.
+    """
+    with without_subclasses():
+        _forbid_access(tensor.untyped_storage()._cdata, message)
+
+
+def written_by(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    """The arguments that one of the dispatcher's operators writes to."""
+    return [
+        args[index] if index < len(args) else kwargs.get(argument.name)
+        for index, argument in enumerate(operator._schema.arguments)
+        if argument.alias_info is not None and argument.alias_info.is_write
+    ]

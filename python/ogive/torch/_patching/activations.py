@@ -1,108 +1,87 @@
 """Makes a model's activations run our kernels."""
 
-import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import torch
-from torch import Tensor, nn
-from torch.compiler import is_dynamo_compiling
+from torch import jit, nn
+from torch.nn import functional as F
 
-from ogive.torch import _kernels, _private, _route
-from ogive.torch._form import Form
+from ogive.torch import _known, _private, _stock
+from ogive.torch._code import names_called
+from ogive.torch._form import PARAMETERS
+from ogive.torch._int8_layer import Int8Layer
+from ogive.torch._known import Activation
 from ogive.torch._modules import Configured, module_for
-from ogive.torch._patching import classes
-from ogive.torch._patching.identify import FUNCTIONS, Identity, identify
-from ogive.torch._patching.purity import Unrecognised, names_called, tests_identity
+from ogive.torch._patching import calls, classes, own_code
 from ogive.torch._patching.report import Report, joined
 
 _LOOKS_LIKE_ACTIVATION = re.compile(
     r"(?i:(^|_)act(_|\d|$)|activation|nonlin|elu|silu|swish|mish|sigmoid|tanh)|Act(?![a-z])"
 )
-
 # PyTorch computes these exactly, at the speed of memory, and with less overhead per call.
-_NOTHING_TO_GAIN = ("relu", "leaky_relu", "identity")
-
-# With fewer values, an autograd function in Python costs more than our kernels gain on one of
-# PyTorch's.
-_LEAST_TRAINED = 32_768
+_NOTHING_TO_GAIN = (nn.ReLU.forward, nn.LeakyReLU.forward, F.relu, F.leaky_relu)
+# These only ever call their `activation`, so it can be wrapped.
+_CALLERS = (nn.TransformerEncoderLayer, nn.TransformerDecoderLayer)
 
 
-class _NoGain(Unrecognised):
-    pass
+def _text(found: Activation, fast: bool) -> str:
+    return repr(module_for(calls.form_of(found, fast), found.inplace))
 
 
-def _attempt(found: Identity, _module: object, x: Any, _original: object) -> Tensor | None:
-    """The activation on our kernel, or None where a caller could tell that from the original."""
-    form = found.form
-    if is_dynamo_compiling():
-        # In training the compiler chooses what to save, and does better if it sees the formula.
-        if found.inplace or not is_compiled_inference(x):
-            return None
-        return _route.activate(form, x)
-    if not _private.is_eager():
-        return None
-    y: Tensor | None = None if found.inplace else _kernels.native.try_activate(form, x)
-    if y is not None or x is None or not _kernels.native.plain(x):
-        return y
-    if not _kernels.needs_grad(x):
-        return (_route.activate_in_place if found.inplace else _route.activate)(form, x)
-    if found.saves == ("input",):  # as ours does
-        return _route.direct(form, x) if x.numel() >= _LEAST_TRAINED else None
-    if found.inplace or "output" in found.saves or not _private.may_change_what_is_saved():
-        return None
-    # If the original does not keep its input, the model is free to overwrite that.
-    return _route.direct(form, x if "input" in found.saves else x.clone())
+@functools.cache
+def _class(base: type[nn.Module], vouched: Any, fast: bool, _forward: object = None) -> Any:
+    def read(self: nn.Module) -> Any:
+        if vouched is None:
+            return _known.of_call(base.forward, self)
+        holds = base.forward is _forward and not getattr(self, "inplace", False)
+        return Activation(vouched) if holds else None
+
+    @functools.wraps(base.forward)
+    def forward(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        if _private.is_in_our_mode():
+            return _private.outside_our_mode(forward, self, *args, **kwargs)
+        found, y = read(self) if len(args) == 1 and not kwargs else None, None
+        if found is not None:
+            x = args[0] if found.after is None else getattr(self, found.after)(args[0])
+            y = calls.activate(found, fast, x)
+            if y is None and found.after is not None:  # the child must not run twice
+                y = _stock.FORMULAS[found.name](x)
+        return base.forward(self, *args, **kwargs) if y is None else y
+
+    def text(self: nn.Module) -> str:
+        found = read(self)
+        return base.__repr__(self) if found is None or found.after else _text(found, fast)
+
+    again = functools.partial(swap_again, fast, vouched=vouched)
+    return classes.with_members(base, again, forward=forward, __repr__=text, _ogive_read=read)
 
 
-def is_compiled_inference(*tensors: Any) -> bool:
-    """Whether a call that Dynamo is tracing may become an operator of ours.
-
-    An exported program holds the model's own operators, so that it loads without Ogive.
-    """
-    return (
-        not _private.is_exporting()
-        and not _private.has_function_mode()
-        and all(t is None or (_kernels.is_dense(t) and t.is_cpu) for t in tensors)
-        and not _kernels.needs_grad(*tensors)
-    )
-
-
-def _examine(fast: bool, code: Callable[..., Any]) -> classes.Change:
-    found, reads = identify(code)
-    if found.form.activation in _NOTHING_TO_GAIN:
-        raise _NoGain(found.form.activation)
-    found = found._replace(form=found.form._replace(fast=fast, flush=True, flush_tail=True))
-    text = repr(module_for(found.form, found.inplace))
-    again = functools.partial(swap_again, fast)
-    return classes.Change(reads, _attempt, found, again, text)
-
-
-def _swap_module(fast: bool, module: nn.Module) -> classes.Change:
-    return classes.patch(module, ("activation", fast), functools.partial(_examine, fast))
-
-
-def swap_again(fast: bool, module: nn.Module) -> None:
-    """Patches a copy, if it is still an activation. Stored files name this."""
-    with contextlib.suppress(Unrecognised):
-        _swap_module(fast, module)
+def swap_again(fast: bool, module: nn.Module, vouched: str | None = None) -> None:
+    """Patches a module whose forward is known or vouched for. Stored files name this."""
+    _known.load()
+    base = type(module)
+    if vouched is not None:
+        module.__class__ = _class(base, vouched, fast, base.forward)  # type: ignore[arg-type]
+    elif isinstance(_known.of_call(base.forward, module), Activation):
+        module.__class__ = _class(base, None, fast)  # type: ignore[arg-type]
 
 
 class Swapped:
-    """Stands for an activation function that a module holds as an attribute, and equals it."""
+    """Stands for the activation function of one of `_CALLERS`, and equals it."""
 
     def __init__(self, function: Callable[..., Any], fast: bool) -> None:
+        _known.load()
         self.__wrapped__, self._fast = function, fast
-        self._ogive_change = _examine(fast, function)
+
+    def _ogive_read(self) -> Activation | None:
+        return _known.of_function(self.__wrapped__)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and not kwargs and self._ogive_change.reads.hold(None):
-            y = _attempt(self._ogive_change.finding, None, args[0], None)
-            if y is not None:
-                return y
-        return self.__wrapped__(*args, **kwargs)
+        found = self._ogive_read() if len(args) == 1 and not kwargs else None
+        y = None if found is None else calls.activate(found, self._fast, args[0])
+        return self.__wrapped__(*args, **kwargs) if y is None else y
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)
@@ -116,105 +95,97 @@ class Swapped:
     def __reduce__(self) -> tuple[Any, ...]:
         return Swapped, (self.__wrapped__, self._fast)
 
-    def __repr__(self) -> str:
-        return self._ogive_change.text
 
-
-def _unwrapped(value: Any) -> Any:
-    value = value.__wrapped__ if isinstance(value, Swapped) else value
-    return value.func if isinstance(value, functools.partial) else value
-
-
-def is_swapped(value: object) -> bool:
-    change = classes.change_of(value)
-    return change is not None and type(change.finding) is Identity
-
-
-def form_of(value: Any) -> Form | None:
-    """The activation that a module, a function or a function's name stands for, if any."""
-    if isinstance(value, str):
-        return Form("sigmoid", layout="gate_second") if value == "glu" else Form(value)
-    if isinstance(value, Configured):
-        return value._form
-    if is_swapped(value):
-        return value._ogive_change.finding.form  # type: ignore[no-any-return]
-    with contextlib.suppress(Unrecognised):  # one that was left, such as ReLU
-        return identify(value)[0].form
-    return form_of("glu") if type(value) is nn.GLU else None
+def found_in(value: Any) -> Activation | None:
+    """What a swapped module or a known function computes."""
+    return value._ogive_read() if hasattr(value, "_ogive_read") else _known.of_function(value)
 
 
 def label(value: object) -> str:
-    target = _unwrapped(value)
+    target = value.func if isinstance(value, functools.partial) else value
     return str(getattr(target, "__name__", type(target).__name__))
 
 
-def _looks_like_activation(name: str, value: object) -> bool:
-    """A guess from names. It decides only what is reported, and which functions are examined."""
-    standard = type(value).__module__ == nn.GELU.__module__ and "Softmax" not in label(value)
-    return standard or any(_LOOKS_LIKE_ACTIVATION.search(text) for text in (name, label(value)))
-
-
-def functions_called(module: nn.Module) -> list[str]:
-    return sorted({*FUNCTIONS, "glu"}.intersection(names_called(module)))
-
-
-def held_by(module: nn.Module) -> dict[str, Any]:
-    """Its children and attributes that are activations, or look like them."""
+def held_by(parent: nn.Module) -> dict[str, Any]:
+    """Its children and functions that are activations or, going by their names, may be."""
+    children = _private.children(parent)
+    parts = {name: m for name, m in children.items() if found_in(m) or not _private.children(m)}
+    parts |= {name: f for name, f in vars(parent).items() if callable(f) and type(f) is not type}
     return {
-        name: value
-        for name, value in _candidates(module)
-        if is_swapped(value) or isinstance(value, Configured) or _looks_like_activation(name, value)
+        name: part
+        for name, part in parts.items()
+        if found_in(part)
+        or (type(part).__module__ == nn.GELU.__module__ and "Softmax" not in label(part))
+        or isinstance(part, Configured)
+        or _LOOKS_LIKE_ACTIVATION.search(f"{name} {label(part)}".replace(" ", "_"))
     }
 
 
-def _candidates(parent: nn.Module) -> Iterator[tuple[str, Any]]:
-    """The children that could be activations, and the attributes that could be their functions."""
-    for name, child in _private.children(parent).items():
-        if child is not None and not any(True for _ in child.children()):
-            yield name, child
-    for name, value in list(vars(parent).items()):
-        is_function = callable(value) and not isinstance(value, type | nn.Module)
-        if is_function and _looks_like_activation(name, value):
-            yield name, value
+def functions_called(module: nn.Module) -> list[str]:
+    """The activations that its code calls by name."""
+    names = {*PARAMETERS, "glu"}.intersection(names_called(module)) - {"identity"}
+    return sorted(name for name in names if name not in _private.children(module))
 
 
-def _swap(parent: nn.Module, name: str, value: Any, fast: bool) -> classes.Change:
-    if isinstance(value, nn.Module):
-        return _swap_module(fast, value)
-    if tests_identity(type(parent), name):
-        raise Unrecognised("its parent asks which function it is")
-    vars(parent)[name] = swapped = Swapped(value, fast)
-    return swapped._ogive_change
+def _swap(path: str, module: nn.Module, fast: bool, vouched: str | None, report: Report) -> None:
+    classes.restore(module)  # it may have come before, under another name
+    restore_functions(module)
+    swap_again(fast, module, vouched)
+    if found := found_in(module):
+        report.swapped[path] = f"{label(module)} -> {_text(found, fast)}"
+        return
+    functions = {name: f for name, f in vars(module).items() if _known.of_function(f)}
+    called = functions_called(module)
+    exchanged = sorted(_known.PLAIN_CALLS.intersection(called))
+    # The mode slows every other call a little, so it is for leaves and for blocks of leaves.
+    if type(module) in _CALLERS and "activation" in functions:
+        vars(module)["activation"] = Swapped(functions["activation"], fast)
+    elif (functions or exchanged) and not any(map(_private.children, module.children())):
+        own_code.patch(fast, False, module)
+        if exchanged:
+            report.swapped[path] = f"{label(module)}: its calls of {' and '.join(exchanged)}"
+        called = [name for name in called if name not in exchanged]
+    else:
+        functions = {}
+    for name, function in functions.items():
+        found = _known.of_function(function)
+        assert found is not None
+        report.swapped[joined(path, name)] = f"{label(function)} -> {_text(found, fast)}"
+    is_formula = {"erf", "erfc", "tanh", "sigmoid"}.intersection(names_called(module))
+    if is_formula and not _private.own_parameters(module) and not _private.children(module):
+        report.left[path] = f"{label(module)}: {_why_left(module)}"
+    elif called and path not in report.swapped:
+        report.left[path] = f"{label(module)}: it calls {' and '.join(called)} inside its forward"
 
 
-def swap_activations(model: nn.Module, fast: bool, report: Report) -> None:
-    settled: set[int] = set()  # activations, whose insides are their own affair
-    for path, parent in model.named_modules():
-        if isinstance(parent, Configured) or id(parent) in settled:
-            continue
-        if isinstance(parent, torch.jit.ScriptModule):
-            settled.update(map(id, parent.modules()))
+def _why_left(value: Any) -> str:
+    if any(getattr(type(value), "forward", value) is each for each in _NOTHING_TO_GAIN):
+        return "PyTorch's is already exact and as fast"
+    if not isinstance(value, nn.Module):
+        return "it is a function in a larger module" if found_in(value) else "it is not known"
+    if "forward" in vars(value):
+        return "its forward has been replaced"
+    if type(value).__module__.startswith("torch.nn."):
+        return "Ogive has no kernel for it"
+    return "its formula is not known. If Ogive has that function, name it in `activations`"
+
+
+def swap_activations(
+    model: nn.Module, fast: bool, vouched: Mapping[type, str], report: Report
+) -> None:
+    modules = {}
+    for path, module in model.named_modules(remove_duplicate=False):
+        if isinstance(module, jit.ScriptModule):
             report.left[path] = "a TorchScript module cannot be changed"
-            continue
-        for name, value in _candidates(parent):
-            if isinstance(value, Configured | torch.jit.ScriptModule):
-                continue
-            place = joined(path, name)
-            try:
-                report.swapped[place] = f"{label(value)} -> {_swap(parent, name, value, fast).text}"
-            except _NoGain as found:
-                if str(found) != "identity":
-                    report.left[place] = f"{label(value)}: PyTorch's is already exact and as fast"
-            except Unrecognised as reason:
-                if _looks_like_activation(name, value):
-                    report.left[place] = f"{label(value)}: {reason}"
-                continue
-            settled.add(id(value))
-        called = [name for name in functions_called(parent) if not hasattr(parent, name)]
-        if called and path not in report.left:
-            inside = path or not _looks_like_activation("", model)
-            where = "inside its forward" if inside else "and has no parent"
-            report.left[path] = f"{label(parent)}: it calls {' and '.join(called)} {where}"
+        elif not isinstance(module, Configured | Int8Layer) and "forward" not in vars(module):
+            modules[path] = module
+            _swap(path, module, fast, vouched.get(type(module)), report)
+    for path, parent in modules.items():
+        for name, value in {} if found_in(parent) else held_by(parent).items():
+            is_ours = hasattr(value, "_ogive_read") or hasattr(value, "_ogive_mode")
+            is_idle = isinstance(value, Configured | nn.Identity | nn.Dropout | jit.ScriptModule)
+            if not is_ours and not is_idle and joined(path, name) not in report.swapped:
+                report.left[joined(path, name)] = f"{label(value)}: {_why_left(value)}"
 
 
 def restore_functions(module: nn.Module) -> None:

@@ -1,7 +1,6 @@
 """Lets a linear layer that is given an activation's result recompute it, and not save it.
 
-The graph stays PyTorch's own, node for node. Only the storage behind a saved tensor changes, and on
-the CPU only after the recomputed tensor has been seen to have the very bits of the given one.
+The graph stays PyTorch's own, node for node. Only the storage behind a saved tensor changes.
 """
 
 import contextlib
@@ -22,6 +21,11 @@ Recipe = Callable[[], Tensor]
 # Smaller tensors are not worth the time that Python takes over this.
 _LEAST_VALUES = 32_768
 
+_OVERWRITTEN = (
+    "one of the variables needed for gradient computation has been modified by an inplace "
+    "operation: a linear layer's operand, or its activation's"
+)
+
 
 def _watched(tensor: Tensor, recipe: Recipe | None = None) -> Recipe:
     """Gives the tensor, or what a recipe makes in its place, unless it has been written to.
@@ -33,11 +37,7 @@ def _watched(tensor: Tensor, recipe: Recipe | None = None) -> Recipe:
         alias.data = alias.new_empty(0)
 
     def give() -> Tensor:
-        if _private.version(alias) != version:
-            raise RuntimeError(
-                "one of the variables needed for gradient computation has been modified by an "
-                "inplace operation: a linear layer's operand, or its activation's"
-            )
+        _private.require(_private.version(alias) == version, _OVERWRITTEN)
         return alias if recipe is None else recipe()
 
     return give
@@ -69,12 +69,28 @@ def _activation(node: Any) -> Recipe | None:
     return lambda: function(x())
 
 
-def _gives(recipe: Recipe, tensor: Tensor) -> bool:
-    if _private.version(tensor) != 0:
-        return False
-    # A write through `.data` or NumPy leaves the version alone. Looking for one on a GPU would
-    # make the CPU wait.
-    return not tensor.is_cpu or _kernels.native.same_bytes(recipe(), tensor)
+def _fingerprint(tensor: Tensor) -> Any:
+    if tensor.is_cpu:
+        return tensor.shape, _kernels.native.checksum(tensor.detach().contiguous())
+    return tensor.detach().sum(-1, dtype=torch.float32).view(torch.int32)  # which stays there
+
+
+def _verified(recipe: Recipe, tensor: Tensor) -> Recipe | None:
+    """The recipe, if it gives this tensor now. It raises if it later gives another.
+
+    That is for writes through `.data` or NumPy, which leave the version alone. On a GPU only the
+    later check is made, since the first would make the CPU wait.
+    """
+    expected = _fingerprint(tensor)
+    if _private.version(tensor) != 0 or (tensor.is_cpu and _fingerprint(recipe()) != expected):
+        return None
+
+    def again() -> Tensor:
+        result = recipe()
+        _private.require(_fingerprint(result) == expected, _OVERWRITTEN)
+        return result
+
+    return again
 
 
 def _gated(node: Any, hidden: Tensor) -> Recipe | None:
@@ -82,15 +98,14 @@ def _gated(node: Any, hidden: Tensor) -> Recipe | None:
     sources = dict(zip(("self", "other"), (s for s, _ in node.next_functions), strict=True))
     for gate, other in (("self", "other"), ("other", "self")):
         activation = _activation(sources[gate]) if sources[other] is not None else None
-        if activation is None or not _gives(activation, saved(node, gate)):
+        if activation is None or not (checked := _verified(activation, saved(node, gate))):
             continue
         up = _operand(functools.partial(saved, node, other))
-        if not _gives(lambda: saved(node, gate).detach() * up(), hidden):  # noqa: B023
-            return None
+        recipe = _verified(lambda: activation() * up(), hidden)  # noqa: B023
         with contextlib.suppress(RuntimeError):  # it has hooks already
-            give = _watched(saved(node, gate), activation)
+            give = _watched(saved(node, gate), checked)
             _private.replace_saved(node, gate, functools.partial(_unpack(), give))
-        return lambda: activation() * up()
+        return recipe
     return None
 
 
@@ -99,14 +114,14 @@ def _recipe(hidden: Tensor) -> Recipe | None:
         if type(hidden.grad_fn).__name__ == "MulBackward0":
             return _gated(hidden.grad_fn, hidden)
         recipe = _activation(hidden.grad_fn)
-        return recipe if recipe is not None and _gives(recipe, hidden) else None
+        return None if recipe is None else _verified(recipe, hidden)
     except (RuntimeError, AttributeError):  # what it needs is overwritten, freed or renamed
         return None
 
 
 def saving_less(hidden: Tensor) -> Any:
     """A context in which saving `hidden` for backward keeps only a way to make it again."""
-    worthwhile = torch.is_grad_enabled() and _kernels.native.plain(hidden)
+    worthwhile = _kernels.native.plain(hidden) and _kernels.needs_grad(hidden)
     worthwhile = worthwhile and hidden.numel() >= _LEAST_VALUES and hidden.is_contiguous()
     recipe = _recipe(hidden) if worthwhile and _private.may_change_what_is_saved() else None
     if recipe is None:

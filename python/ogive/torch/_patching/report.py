@@ -18,7 +18,7 @@ class Report:
     swapped: dict[str, str] = field(default_factory=dict)
     #: Activations that are as they were, and why.
     left: dict[str, str] = field(default_factory=dict)
-    #: Modules whose feed-forward block has all its linear layers patched, and its formula.
+    #: Modules whose feed-forward block has all its linear layers patched, and those layers.
     fused: dict[str, str] = field(default_factory=dict)
     #: Modules whose feed-forward block has not, and why.
     unfused: dict[str, str] = field(default_factory=dict)
@@ -27,17 +27,19 @@ class Report:
     #: Those that were asked for but run PyTorch's, and why.
     linear_left: dict[str, str] = field(default_factory=dict)
 
-    def __repr__(self) -> str:
-        sections = {
+    def _sections(self) -> dict[str, dict[str, str]]:
+        return {
             "Activations swapped": self.swapped,
             "Activations left": self.left,
-            "Feed-forward blocks fused": self.fused,
+            "Feed-forward blocks patched": self.fused,
             "Feed-forward blocks left": self.unfused,
             "Linear layers on Ogive's kernel": self.linear,
             "Linear layers left": self.linear_left,
         }
+
+    def __repr__(self) -> str:
         lines = []
-        for title, entries in sections.items():
+        for title, entries in self._sections().items():
             if entries or entries is self.swapped:
                 lines += [f"{title}: {len(entries)}", *_grouped(entries)]
         return "\n".join(lines)

@@ -116,40 +116,31 @@ def residual(m, x):
     return x + 0.5 * m.down(m.act(m.a(F.layer_norm(x if x.ndim == 3 else x[None], (4,)))))
 
 
-PLAIN = "down(gelu_tanh(a(x)))"
-FORMULAS = {
-    **dict.fromkeys([plain, kept, overwritten, reused, stock, dropout, residual], PLAIN),
-    gated: "down(gelu_tanh(a(x)) * b(x))",
-    gate_first: "down(gelu_tanh(packed(x), layout='gate_first'))",
-    gate_second: "down(gelu_tanh(packed(x), layout='gate_second'))",
-    interleaved: "down(gelu_tanh(packed(x), layout='interleaved'))",
-    functional: "down(silu(b(x)) * a(x))",
-    glu: "down(sigmoid(packed(x), layout='gate_second'))",
-    up_first: "down(gelu_tanh(b(x)) * a(x))",
+def normalised(m, x):
+    return m.down(m.norm(m.act(m.a(x))))
+
+
+TEXTS = {
+    **dict.fromkeys([plain, kept, overwritten, reused], "a -> gelu_tanh -> down"),
+    **dict.fromkeys([dropout, residual, normalised], "a -> gelu_tanh -> down"),
+    **dict.fromkeys([gated, up_first], "a and b -> gelu_tanh -> down"),
+    **dict.fromkeys([gate_first, gate_second, interleaved], "packed -> gelu_tanh -> down"),
+    stock: "a -> gelu -> down",
+    functional: "a and b -> silu -> down",
+    glu: "packed -> glu -> down",
 }
 
 
-@pytest.mark.parametrize("steps", FORMULAS)
-def test_a_fused_block_computes_what_it_did(steps):
+@pytest.mark.parametrize("steps", TEXTS)
+def test_a_patched_block_computes_what_it_did(steps):
     block, report, original = pair(steps)
-    assert report.fused == {"": FORMULAS[steps]}
+    assert report.fused == {"": TEXTS[steps]}
     assert_close(outcome(block), outcome(original))
     assert_close(outcome(block.train()), outcome(original.train()))
     x = torch.randn(2, 5, 4)
     assert products(block.eval().float(), x) == len(report.linear_left) > 1
     with torch.no_grad():
         assert_close(block(x), original.eval()(x.double()).float(), 1e-6)
-
-
-def normalised(m, x):
-    return m.down(m.norm(m.act(m.a(x))))
-
-
-def test_a_block_with_a_norm_inside_keeps_its_swapped_activation():
-    block, report, original = pair(normalised)
-    assert (list(report.swapped), report.fused) == (["act"], {})
-    assert report.unfused == {"": "its hidden tensor goes to norm"}
-    assert_close(outcome(block), outcome(original))
 
 
 def test_a_wrong_guess_is_harmless():
@@ -163,7 +154,7 @@ def test_a_block_with_no_source_is_known_by_its_sizes():
     exec("def forward(self, x): return self.down(self.act(self.up(x)))", scope)
     block = type("Typed", (nn.Module,), {"forward": scope["forward"]})()
     block.down, block.up, block.act = nn.Linear(6, 4), nn.Linear(4, 6), nn.GELU()
-    assert ot.patch(block, ffn=True).fused == {"": "down(gelu(up(x)))"}
+    assert ot.patch(block, ffn=True).fused == {"": "up -> gelu -> down"}
 
 
 def test_attention_is_not_listed_as_a_block():
@@ -210,10 +201,10 @@ def quantise(m):
 
 
 CHANGES = {
-    "low_rank": (lambda m: setattr(m, "a", LowRank(m.a)), "LowRank, which wraps other layers"),
-    "subclass": (lambda m: setattr(m.down, "__class__", Doubled), "down has a forward of its own"),
+    "low_rank": (lambda m: setattr(m, "a", LowRank(m.a)), "a wraps other layers"),
+    "subclass": (lambda m: setattr(m.down, "__class__", Doubled), None),
     "quantised": (quantise, "a has no matrix of floats"),
-    "own_forward": (lambda m: setattr(m.a, "forward", m.b.forward), "has been replaced"),
+    "own_forward": (lambda m: setattr(m.a, "forward", m.b.forward), "has had its forward replaced"),
     "pruned": (lambda m: prune.l1_unstructured(m.a, "weight", 0.5), "a computes its weight"),
     "pruned_bias": (lambda m: prune.l1_unstructured(m.a, "bias", 0.5), "a computes its weight"),
     "weight_norm": (lambda m: nn.utils.parametrizations.weight_norm(m.b), "b computes its weight"),
@@ -278,6 +269,17 @@ def test_training_keeps_only_the_pre_activations(steps, hidden):
     x = torch.randn(50, 4, dtype=torch.float64, requires_grad=True)
     assert held_values(block, x) == 50 * hidden
     assert held_values(original, x) == 50 * 2 * hidden
+
+
+@pytest.mark.parametrize(("steps", "layer"), [(plain, "a"), (gated, "a"), (gated, "b")])
+@pytest.mark.parametrize("write", [torch.zero_, torch.neg_, lambda t: t.copy_(t.flip(-1))])
+def test_backward_notices_a_write_that_autograd_cannot_see(steps, layer, write):
+    block, results = pair(steps)[0], []
+    getattr(block, layer).register_forward_hook(lambda _, __, y: results.append(y))
+    y = block(torch.randn(50, 4, dtype=torch.float64))
+    write(results[0].data)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
 
 
 def test_a_users_hooks_are_not_given_the_hidden_tensor():
@@ -388,11 +390,11 @@ def test_a_call_leaves_nothing_for_the_garbage_collector(mode):
         gc.enable()
 
 
-def test_a_deep_sequence_is_fused_block_by_block():
+def test_a_deep_sequence_is_patched_block_by_block():
     layers = [m for _ in range(4) for m in (nn.Linear(4, 4), nn.SiLU(inplace=True))]
     model, x = nn.Sequential(*layers), torch.randn(3, 4, requires_grad=True)
     expected = value_and_gradients(model, [x])
-    assert ot.patch(model, ffn=True).fused == {"": "2(silu(0(x))) and 6(silu(4(x)))"}
+    assert ot.patch(model, ffn=True).fused == {"": "0 -> silu -> 2; 2 -> silu -> 4; 4 -> silu -> 6"}
     assert products(model, x) == 4
     assert_close(value_and_gradients(model, [x]), expected, 1e-6)
     assert_close(model[:3](x), layers[2](F.silu(layers[0](x))), 1e-6)
