@@ -1,12 +1,13 @@
 // The library's entry point, which describes the operators to ONNX Runtime.
 #include <atomic>
-#include <cctype>
 #include <charconv>
+#include <cstdlib>
 #include <list>
 #include <map>
 #include <mutex>
 #include <stdexcept>
 
+#include "os/os.hpp"
 #include "runtime.hpp"
 
 namespace ogive::onnx {
@@ -14,6 +15,7 @@ namespace {
 
 // The runtime lends its threads but does not say how many it has, so the session's options do.
 constexpr const char* kThreadsKey = "ogive.intra_op_num_threads";
+constexpr const char* kThreadsVariable = "ORT_INTRA_OP_NUM_THREADS";  // the runtime's default
 // Marks options that have the operators, since the runtime refuses a domain that comes twice.
 constexpr const char* kRegisteredKey = "ogive.registered";
 
@@ -49,14 +51,8 @@ class Description : public OrtCustomOp {
     GetExecutionProviderType = [](Op) { return "CPUExecutionProvider"; };
 
     GetInputTypeCount = [](Op op) { return of(op).inputs.size(); };
-    GetInputType = [](Op op, std::size_t index) {
-      return std::tolower(of(op).inputs[index]) == 'f' ? ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT
-                                                       : ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
-    };
-    GetInputCharacteristic = [](Op op, std::size_t index) {
-      return std::isupper(of(op).inputs[index]) != 0 ? INPUT_OUTPUT_REQUIRED
-                                                     : INPUT_OUTPUT_OPTIONAL;
-    };
+    GetInputType = [](Op op, std::size_t index) { return of(op).inputs[index].type; };
+    GetInputCharacteristic = [](Op op, std::size_t index) { return of(op).inputs[index].presence; };
     GetInputMemoryType = [](Op, std::size_t) { return OrtMemTypeDefault; };
     GetOutputTypeCount = [](Op) { return std::size_t{1}; };
     GetOutputType = [](Op, std::size_t) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; };
@@ -110,14 +106,23 @@ std::optional<std::string> entry(const OrtSessionOptions* options, const char* k
   });
 }
 
-std::int32_t thread_count(const OrtSessionOptions* options) {
-  const std::string text = entry(options, kThreadsKey).value_or("0");
+std::int32_t parse_count(const std::string& text, const char* source) {
   const char* const end = text.data() + text.size();
   std::int32_t count = -1;
   if (std::from_chars(text.data(), end, count).ptr != end || count < 0) {
-    throw std::invalid_argument(std::string(kThreadsKey) + " must be a count, not '" + text + "'");
+    throw std::invalid_argument(std::string(source) + " must be a count, not '" + text + "'");
   }
-  return count > 0 ? count : ogive_get_num_threads();
+  return count;
+}
+
+// It follows the runtime, which heeds neither OMP_NUM_THREADS nor OGIVE_NUM_THREADS.
+std::int32_t thread_count(const OrtSessionOptions* options) {
+  std::int32_t count = parse_count(entry(options, kThreadsKey).value_or("0"), kThreadsKey);
+  const char* const variable = std::getenv(kThreadsVariable);
+  if (count == 0 && variable != nullptr && *variable != '\0') {
+    count = parse_count(variable, kThreadsVariable);
+  }
+  return count > 0 ? count : os::usable_processors();
 }
 
 void add_operators(OrtSessionOptions* options) {

@@ -2,6 +2,7 @@
 //
 // Converted files depend on these names, inputs and attributes. The runtime hides a file's version
 // of the domain and ignores attributes that it is not asked for, so new behaviour needs a new name.
+#include <algorithm>
 #include <atomic>
 #include <stdexcept>
 
@@ -11,6 +12,18 @@
 
 namespace ogive::onnx {
 namespace {
+
+// An optional input of one row.
+class Bias {
+ public:
+  Bias(const Call& call, std::size_t index) {
+    if (const std::optional<Tensor> tensor = call.optional_input(index)) view_ = tensor->matrix();
+  }
+  const ogive_view* view() const { return view_ ? &*view_ : nullptr; }
+
+ private:
+  std::optional<ogive_view> view_;
+};
 
 // The attributes that every operator has.
 class Function {
@@ -39,22 +52,17 @@ class Function {
     return options;
   }
 
+  ogive_options elementwise(const Call& call, const Bias& bias) const {
+    auto result = options<ogive_options>(call.executor());
+    result.bias = bias.view();
+    result.flush = 1;  // a subnormal result would slow the matrix product that reads it
+    return result;
+  }
+
  private:
   ogive_activation activation_ = OGIVE_IDENTITY;
   std::optional<float> parameter_;
   bool fast_;
-};
-
-// An optional input of one row.
-class Bias {
- public:
-  Bias(const Call& call, std::size_t index) {
-    if (const std::optional<Tensor> tensor = call.optional_input(index)) view_ = tensor->matrix();
-  }
-  const ogive_view* view() const { return view_ ? &*view_ : nullptr; }
-
- private:
-  std::optional<ogive_view> view_;
 };
 
 // A weight matrix: float32 [out, in], or the bytes of an int8 one. Empty if the input is absent.
@@ -118,32 +126,109 @@ class WeightInput {
   mutable std::atomic<const ogive_quantized*> verified_ = nullptr;
 };
 
-// Activation(x, bias) and Gated(gate, up, gate_bias, up_bias).
-template <bool kGated>
-class Elementwise final : public Kernel {
+// An optional input [batch, tokens] that is zero at padding. The tokens that are not kept cost
+// nothing.
+class Mask {
  public:
-  explicit Elementwise(const Node& node) : function_(node) {}
+  Mask(const Call& call, std::size_t index, const Tensor& x) {
+    const std::optional<Tensor> mask = call.optional_input(index);
+    if (!mask) return;
+    if (x.shape.size() != 3 || mask->shape != std::vector{x.shape[0], x.shape[1]}) {
+      throw std::invalid_argument("the mask has shape " + mask->shape_text() + " but x has " +
+                                  x.shape_text());
+    }
+    const std::int64_t tokens = x.shape[1];
+    for (std::int64_t text = 0; text < x.shape[0]; ++text) {
+      const float* const row = static_cast<const float*>(mask->data) + text * tokens;
+      // A pooler reads position 0, and attention reads every token of a text that has no real one.
+      const bool is_empty = std::count(row, row + tokens, 0.0F) == tokens;
+      for (std::int64_t i = 0; i < tokens; ++i)
+        kept_.push_back(is_empty || i == 0 || row[i] != 0 ? 1 : 0);
+    }
+  }
+
+  const std::uint8_t* kept() const { return kept_.empty() ? nullptr : kept_.data(); }
+
+ private:
+  std::vector<std::uint8_t> kept_;
+};
+
+// Activation(x, bias)
+class Activation final : public Kernel {
+ public:
+  explicit Activation(const Node& node) : function_(node) {}
 
   void compute(Call& call) const override {
     const Tensor x = call.input(0);
-    const Bias bias(call, kGated ? 2 : 1);
+    const Bias bias(call, 1);
     const ogive_view in = x.matrix();
     const ogive_view out = call.output(x.shape);
-    auto options = function_.options<ogive_options>(call.executor());
-    options.bias = bias.view();
-    options.flush = 1;  // a subnormal result would slow the matrix product that reads it
-    if constexpr (kGated) {
-      const Tensor up = call.input(1);
-      if (up.shape != x.shape) {
-        throw std::invalid_argument("gate has shape " + x.shape_text() + " but up has " +
-                                    up.shape_text());
-      }
-      const ogive_view up_view = up.matrix();
-      const Bias up_bias(call, 3);
-      options.up_bias = up_bias.view();
-      call.finish(ogive_gated(function_.activation(), &in, &up_view, &out, &options));
-    } else {
-      call.finish(ogive_forward(function_.activation(), &in, &out, &options));
+    const ogive_options options = function_.elementwise(call, bias);
+    call.finish(ogive_forward(function_.activation(), &in, &out, &options));
+  }
+
+ private:
+  Function function_;
+};
+
+// The shape of a product of the two, by ONNX's rule of broadcasting.
+std::vector<std::int64_t> joint_shape(const Tensor& gate, const Tensor& up) {
+  std::vector<std::int64_t> shape(std::max(gate.shape.size(), up.shape.size()), 1);
+  for (const Tensor* factor : {&gate, &up}) {
+    auto joint = shape.rbegin();
+    for (auto own = factor->shape.rbegin(); own != factor->shape.rend(); ++own, ++joint) {
+      if (*joint == 1) *joint = *own;
+      if (*own == 1 || *own == *joint) continue;
+      throw std::invalid_argument("gate has shape " + gate.shape_text() + " but up has " +
+                                  up.shape_text());
+    }
+  }
+  return shape;
+}
+
+// One row of `x`, once that is broadcast to `shape`.
+ogive_view row_of(const Tensor& x, const std::vector<std::int64_t>& shape, std::int64_t row) {
+  const std::int64_t own_columns = x.matrix().cols;
+  std::int64_t offset = 0;
+  std::int64_t stride = own_columns;
+  for (std::size_t back = 2; back <= x.shape.size(); ++back) {
+    const std::int64_t own = x.shape[x.shape.size() - back];
+    const std::int64_t joint = shape[shape.size() - back];
+    offset += row % joint % own * stride;
+    row /= joint;
+    stride *= own;
+  }
+  ogive_view view =
+      ogive_dense(static_cast<float*>(x.data) + offset, OGIVE_FLOAT32, 1, shape.back());
+  if (own_columns == 1) view.col_stride = 0;
+  return view;
+}
+
+// Gated(gate, up, gate_bias, up_bias)
+class Gated final : public Kernel {
+ public:
+  explicit Gated(const Node& node) : function_(node) {}
+
+  void compute(Call& call) const override {
+    const Tensor gate = call.input(0);
+    const Tensor up = call.input(1);
+    const Bias gate_bias(call, 2);
+    const Bias up_bias(call, 3);
+    ogive_options options = function_.elementwise(call, gate_bias);
+    options.up_bias = up_bias.view();
+    const auto multiply = [&](const ogive_view& a, const ogive_view& b, const ogive_view& y) {
+      call.finish(ogive_gated(function_.activation(), &a, &b, &y, &options));
+    };
+    if (gate.shape == up.shape) return multiply(gate.matrix(), up.matrix(), call.output(up.shape));
+
+    // The runtime does not hold a caller to the names of a graph's axes, so two that were declared
+    // alike may differ.
+    const std::vector<std::int64_t> shape = joint_shape(gate, up);
+    const ogive_view out = call.output(shape);
+    for (std::int64_t row = 0; row < out.rows; ++row) {
+      float* const results = static_cast<float*>(out.data) + row * out.cols;
+      multiply(row_of(gate, shape, row), row_of(up, shape, row),
+               ogive_dense(results, OGIVE_FLOAT32, 1, out.cols));
     }
   }
 
@@ -151,7 +236,7 @@ class Elementwise final : public Kernel {
   Function function_;
 };
 
-// Linear(x, weight, bias)
+// Linear(x, weight, bias), and MaskedLinear with a mask after those
 class Linear final : public Kernel {
  public:
   explicit Linear(const Node& node) : function_(node), weight_(node, 1) {}
@@ -167,7 +252,9 @@ class Linear final : public Kernel {
 
     const ogive_view in = x.matrix();
     const ogive_view out = call.output(weight.product_shape(x));
-    const auto options = function_.options<ogive_linear_options>(call.executor());
+    const Mask mask(call, 3, x);
+    auto options = function_.options<ogive_linear_options>(call.executor());
+    options.mask = mask.kept();
     std::size_t bytes = 0;
     check(ogive_linear_workspace(&weights, in.rows, &bytes, &options));
     call.finish(ogive_linear(function_.activation(), &in, &weights, &out, call.workspace(bytes),
@@ -179,7 +266,7 @@ class Linear final : public Kernel {
   WeightInput weight_;
 };
 
-// FeedForward(x, up, down, up_bias, down_bias, gate, gate_bias)
+// FeedForward(x, up, down, up_bias, down_bias, gate, gate_bias), and MaskedFeedForward likewise
 class FeedForward final : public Kernel {
  public:
   explicit FeedForward(const Node& node)
@@ -206,7 +293,9 @@ class FeedForward final : public Kernel {
 
     const ogive_view in = x.matrix();
     const ogive_view out = call.output(down.product_shape(x));
-    const auto options = function_.options<ogive_options>(call.executor());
+    const Mask mask(call, 7, x);
+    auto options = function_.options<ogive_options>(call.executor());
+    options.mask = mask.kept();
     std::size_t bytes = 0;
     check(ogive_ffn_workspace(&weights, in.rows, &bytes, &options));
     call.finish(ogive_ffn(function_.activation(), &in, &weights, &out, call.workspace(bytes), bytes,
@@ -218,6 +307,32 @@ class FeedForward final : public Kernel {
   WeightInput up_, down_, gate_;
 };
 
+// Embedding(table, indices)
+class Embedding final : public Kernel {
+ public:
+  explicit Embedding(const Node& node) : table_(node, 0) {}
+
+  void compute(Call& call) const override {
+    const Weight table = table_.read(call);
+    std::int64_t width = 0;
+    std::int64_t length = 0;
+    check(ogive_quantized_shape(table.quantized(), &width, &length));
+    const Tensor given = call.input(1);
+    std::vector<std::int64_t> shape = given.shape;
+    shape.push_back(width);
+    const ogive_view out = call.output(shape);
+    const auto* const first = static_cast<const std::int64_t*>(given.data);
+    std::vector<std::int64_t> indices(first, first + out.rows);
+    for (std::int64_t& index : indices) {
+      if (index < 0 && index >= -length) index += length;  // as in Gather
+    }
+    check(ogive_quantized_rows(table.quantized(), indices.data(), &out));
+  }
+
+ private:
+  WeightInput table_;
+};
+
 template <class K>
 std::unique_ptr<Kernel> create(const Node& node) {
   return std::make_unique<K>(node);
@@ -226,11 +341,25 @@ std::unique_ptr<Kernel> create(const Node& node) {
 }  // namespace
 
 const std::vector<Operator>& operators() {
+  constexpr Input kFloats = {ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, INPUT_OUTPUT_REQUIRED};
+  constexpr Input kOptional = {ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, INPUT_OUTPUT_OPTIONAL};
+  // A weight may be of either type.
+  constexpr Input kWeight = {ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED, INPUT_OUTPUT_REQUIRED};
+  constexpr Input kOptionalWeight = {kWeight.type, INPUT_OUTPUT_OPTIONAL};
+  constexpr Input kBytes = {ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8, INPUT_OUTPUT_REQUIRED};
+  constexpr Input kIndices = {ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64, INPUT_OUTPUT_REQUIRED};
   static const std::vector<Operator> list = {
-      {"Activation", "Ff", create<Elementwise<false>>},
-      {"Gated", "FFff", create<Elementwise<true>>},
-      {"Linear", "FWf", create<Linear>},
-      {"FeedForward", "FWWffwf", create<FeedForward>},
+      {"Activation", {kFloats, kOptional}, create<Activation>},
+      {"Gated", {kFloats, kFloats, kOptional, kOptional}, create<Gated>},
+      {"Linear", {kFloats, kWeight, kOptional}, create<Linear>},
+      {"FeedForward",
+       {kFloats, kWeight, kWeight, kOptional, kOptional, kOptionalWeight, kOptional},
+       create<FeedForward>},
+      {"MaskedLinear", {kFloats, kWeight, kOptional, kOptional}, create<Linear>},
+      {"MaskedFeedForward",
+       {kFloats, kWeight, kWeight, kOptional, kOptional, kOptionalWeight, kOptional, kOptional},
+       create<FeedForward>},
+      {"Embedding", {kBytes, kIndices}, create<Embedding>},
   };
   return list;
 }

@@ -97,10 +97,14 @@ class Kernel {
   virtual void compute(Call& call) const = 0;
 };
 
+struct Input {
+  ONNXTensorElementDataType type;
+  OrtCustomOpInputOutputCharacteristic presence;
+};
+
 struct Operator {
   const char* name;
-  // A letter for each input: f for float32, w for a weight of any type. A capital is required.
-  std::string inputs;
+  std::vector<Input> inputs;
   std::unique_ptr<Kernel> (*create)(const Node& node);
 };
 

@@ -1,6 +1,7 @@
 """GELU and its family on NumPy and CUDA arrays. For autograd and modules, see ogive.torch."""
 
 from ogive import _core
+from ogive._audit import audit
 from ogive._calls import backward, forward, gated, gated_backward
 from ogive._ffn import ffn
 from ogive._linear import QuantizedWeight, linear, quantize_weight
@@ -31,6 +32,7 @@ __all__ = [
     "ACTIVATIONS",
     "Quantized",
     "QuantizedWeight",
+    "audit",
     "backward",
     "bilinear",
     "elu",

@@ -3,15 +3,20 @@
 import os
 import re
 import shutil
+import stat
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import safetensors.numpy
-from graphs import build, constant, normal, operators, relative_error, run
+from graphs import DIALECTS, build, constant, normal, operators, options, relative_error, run
 
-from ogive.cli._onnx import files, samples
+import ogive.onnx
+from ogive.onnx import _samples, _writing
 
 BLOCK = "h = MatMul(x, Up); s = Add(h, b96); g = Gelu(s); y = MatMul(g, Down)"
 X = normal(2, 5, 32)
@@ -66,7 +71,8 @@ def test_the_same_model_gives_the_same_file(cli):
     cli("convert in.onnx a.onnx --int8")
     cli("convert in.onnx b.onnx --int8")
     assert Path("a.onnx").read_bytes() == Path("b.onnx").read_bytes()
-    assert Path("a.onnx").stat().st_size < 0.5 * Path("in.onnx").stat().st_size
+    weights = (ogive.quantize_weight(constant(name), stored="in_out") for name in ("Up", "Down"))
+    assert Path("a.onnx").stat().st_size < sum(weight.data.size for weight in weights) + 1000
 
 
 @pytest.mark.parametrize("flags", ["--layers none", "--layers all", "--int8"])
@@ -84,7 +90,7 @@ def test_external_data(cli, flags):
 
 
 def test_a_model_too_large_for_one_file_gets_external_data(cli, monkeypatch):
-    monkeypatch.setattr(files, "_MOST_BYTES_INSIDE", 10_000)
+    monkeypatch.setattr(_writing, "_MOST_BYTES_INSIDE", 10_000)
     assert "out.onnx and out.onnx.data" in cli("convert in.onnx out.onnx --layers all")
     assert relative_error(run("out.onnx", x=X)[0], run("in.onnx", x=X)[0]) < 1e-6
 
@@ -116,7 +122,7 @@ def test_the_fastest_layers_lose_on_no_input(cli, monkeypatch, times, due):
     np.savez("a.npz", x=X)
     np.savez("b.npz", x=X[:1])
     readings = iter([*times, 1, 1])
-    monkeypatch.setattr(samples, "race", lambda *_, **__: {"before": 1, "after": next(readings)})
+    monkeypatch.setattr(_samples, "race", lambda *_, **__: {"before": 1, "after": next(readings)})
     cli("convert in.onnx out.onnx --layers fastest --inputs a.npz --inputs b.npz")
     assert operators("out.onnx") == due
     assert relative_error(run("out.onnx", x=X)[0], run("in.onnx", x=X)[0]) < 1e-6
@@ -137,7 +143,7 @@ def test_a_damaged_file(refusal, cli, damage):
         ("a = Neg(y); y = Add(a, x)", "cycle"),
         ("q, s, z = DynamicQuantizeLinear(x); y = DequantizeLinear(q, s, z)", "already quantized"),
         ('y = ogive.Activation<activation="gelu">(x)', "already converted"),
-        ("y = Gelu(x)", "no linear layer that can be put in int8"),
+        ("y = Gelu(x)", "can be put in int8. Without --int8, convert still works"),
     ],
 )
 def test_a_graph_that_cannot_be_converted(refusal, body, message):
@@ -150,8 +156,6 @@ def test_damaged_weights(refusal):
     model.graph.initializer[0].raw_data = bytes(100)
     onnx.save(model, "in.onnx")
     assert "the tensor 'Up' cannot be read" in refusal()
-    onnx.save(build(BLOCK, Up=np.where(constant("Up") > 0.4, np.inf, constant("Up"))), "in.onnx")
-    assert "the weight 'Up'" in refusal()
 
     save_with_external_data("in.onnx", "weights.bin")
     os.truncate("weights.bin", 20_000)
@@ -173,8 +177,8 @@ def test_external_data_must_lie_in_the_models_folder(refusal, monkeypatch):
 
 def test_the_original_is_never_overwritten(refusal):
     assert "would overwrite the original" in refusal("in.onnx ./in.onnx")
-    save_with_external_data("in.onnx", "out.onnx.data")
-    assert "would overwrite the original" in refusal()
+    save_with_external_data("in.onnx", "weights.bin")
+    assert "would overwrite the original" in refusal("in.onnx weights.bin")
 
 
 def test_wrong_arguments(refusal):
@@ -204,3 +208,218 @@ def test_a_failure_while_writing(refusal, monkeypatch):
     Path("out.onnx.data").write_text("earlier weights")
     monkeypatch.setattr(onnx, "save", fill_the_disk)
     assert "No space left" in refusal()
+
+
+def test_a_weight_that_int8_cannot_hold_is_left(cli):
+    weight = np.where(constant("Up") > 0.4, np.float32("-inf"), constant("Up"))
+    onnx.save(build("y = MatMul(x, w); z = MatMul(x, Up)", outputs="y, z", w=weight), "in.onnx")
+    assert "int8 cannot hold the weight" in cli("convert in.onnx out.onnx --int8")
+    assert operators("out.onnx") == ["MatMul", "Linear:identity"]
+
+
+def test_the_function_returns_what_the_command_prints(cli):
+    onnx.save(build("a = MatMul(x, Square);" + BLOCK.replace("(x", "(a")), "in.onnx")
+    report = ogive.onnx.convert("in.onnx", "out.onnx", int8=True, skip="Square")
+    assert f"{report}\n" == cli("convert in.onnx out.onnx --int8 --skip Square")
+    assert report.put_in == {("FeedForward", "gelu", "int8"): 1}
+    assert report.left == [("MatMulToLinear", "the layer is among those to skip", "a")]
+    assert (report.target, report.data, report.errors) == (Path("out.onnx"), None, [])
+
+    audit = ogive.onnx.audit("out.onnx", expect="swish", beta=2)
+    assert f"{audit}\n" == cli("audit out.onnx")
+    assert audit.failure == "swish(beta=2) was expected, but it holds gelu"
+    with pytest.raises(ValueError, match="`layers` must be none, blocks, all or fastest"):
+        ogive.onnx.convert("in.onnx", "out.onnx", layers="some")
+
+
+def test_a_refusal_to_merge_carries_its_reason():
+    onnx.save(build("h = MatMul(x, Square); y = Add(h, x)"), "in.onnx")
+    report = ogive.onnx.convert("in.onnx", "out.onnx", layers="all", inputs={"x": X})
+    assert report.unmerged == [("BiasIntoLinear", "what is added is no bias", "y")]
+    (error,) = report.errors
+    assert error.output == "y"
+    assert error.largest_error < 1e-5 * error.largest_value
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    monkeypatch.setattr(_samples, "_SECONDS", 0)
+
+
+#: In float32 `d` is exactly zero, and in int8 it is not.
+CANCELLING = "a = MatMul(x, Square); w = Add(Square, #0); b = MatMul(x, w); d = Sub(a, b);"
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ("y = Sqrt(d)", "changed to or from NaN or an infinity"),
+        ("y = Reciprocal(d)", "changed to or from NaN or an infinity"),
+        ("e = Mul(d, #1000); y = Add(e, a)", "its error is up to"),
+        ("y = Equal(d, #0)", "of its 320 items have changed"),
+        ("y = NonZero(d)", "it has shape (3, "),
+        ("e = Sqrt(d); y = SequenceConstruct(a, e)", "NaN or an infinity"),
+        ("e = Sqrt(d); r = RandomNormalLike(d); y = Add(e, r)", "NaN or infinities"),
+    ],
+)
+def test_a_wrong_output_fails_the_conversion(refusal, rest, message):
+    onnx.save(build(CANCELLING + rest, outputs="y"), "in.onnx")
+    np.savez("a.npz", x=X)
+    error = refusal("in.onnx out.onnx --int8 --inputs a.npz")
+    assert "nothing was written, as 'y' is wrong on a.npz" in error
+    assert message in error
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "r = RandomNormalLike(a); y = Add(a, r)",
+        "l = Log(x); y = Add(a, l)",
+        "y = ArgMax<axis=-1>(a)",
+        "y = SequenceConstruct(a, x)",
+    ],
+)
+def test_an_odd_output_that_is_right_passes(cli, quick, rest):
+    onnx.save(build("a = MatMul(x, Square);" + rest, outputs="y"), "in.onnx")
+    np.savez("a.npz", x=X)
+    assert "Wrote out.onnx" in cli("convert in.onnx out.onnx --int8 --inputs a.npz")
+
+
+def assert_converts(cli, path="in.onnx"):
+    cli(f"convert {path} out.onnx --layers all")
+    assert "FeedForward:gelu" in operators("out.onnx")
+    assert relative_error(run("out.onnx", x=X)[0], run(path, x=X)[0]) < 1e-6
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_whatever_the_runtime_runs_converts(cli, dialect):
+    model = build(BLOCK.replace("Gelu", "com.microsoft.Gelu"))
+    DIALECTS[dialect](model)
+    onnx.save(model, "in.onnx")
+    assert_converts(cli)
+
+
+def test_a_file_that_does_not_import_the_main_domain(cli):
+    model = build(BLOCK.replace("Gelu", "com.microsoft.Gelu"))
+    del model.opset_import[0]
+    onnx.save(model, "in.onnx")
+    assert_converts(cli)
+
+
+def test_a_function_with_an_older_opset(cli):
+    """Softmax changed its default axis in version 13, and the runtime takes the model's version."""
+    function = '<domain: "local", opset_import: ["": 11]> F (x) => (y) { y = Softmax(x) }'
+    body = "f = local.F(x);" + BLOCK.replace("(x", "(f")
+    onnx.save(build(body, more=function), "in.onnx")
+    assert_converts(cli)
+
+
+def test_a_file_that_the_runtime_saved(cli):
+    settings = options()
+    settings.optimized_model_filepath = "saved.onnx"
+    run("in.onnx", x=X)  # from here on, the process knows our domain
+    onnxruntime.InferenceSession("in.onnx", settings)
+    assert "ogive" in {entry.domain for entry in onnx.load("saved.onnx").opset_import}
+    assert_converts(cli, "saved.onnx")
+
+
+def test_a_classifier_that_gives_maps(cli, quick):
+    model = build(
+        f"{BLOCK}; z = ai.onnx.ml.ZipMap<classlabels_int64s={list(range(32))}>(y)",
+        "float[N, 32] x",
+        "float[N, 32] y, seq(map(int64, float[])) z",
+    )
+    model.opset_import.add(domain="ai.onnx.ml", version=1)
+    onnx.save(model, "in.onnx")
+    np.savez("a.npz", x=X[0])
+    cli("convert in.onnx out.onnx --int8 --inputs a.npz")
+    assert onnx.load("out.onnx").graph.output == model.graph.output
+    y, z = run("out.onnx", x=X[0])
+    assert z[4][7] == y[4, 7]
+
+
+def test_a_model_whose_files_are_links_into_a_cache(cli):
+    os.mkdir("blobs")
+    save_with_external_data("linked.onnx", "weights.bin")
+    for name, blob in (("linked.onnx", "blobs/1"), ("weights.bin", "blobs/2")):
+        os.rename(name, blob)
+        os.symlink(blob, name)
+    os.makedirs("snapshot")
+    os.symlink("../blobs/1", "snapshot/model.onnx")
+    os.symlink("../blobs/2", "snapshot/weights.bin")
+    assert_converts(cli, "snapshot/model.onnx")
+
+
+def kind_of(path):
+    """Which conversion the file is, after a check that it runs."""
+    (due,), (got,) = run("in.onnx", x=X), run(str(path), x=X)
+    assert relative_error(got, due) < 0.03
+    return "int8" if relative_error(got, due) > 1e-5 else "float32"
+
+
+@pytest.mark.parametrize("how", [os.rename, shutil.copy])
+@pytest.mark.parametrize("kept", ["kept.onnx", "out.onnx.bak"])
+def test_another_models_data_is_left_alone(cli, how, kept):
+    save_with_external_data("in.onnx", "weights.bin")
+    cli("convert in.onnx out.onnx --layers all")
+    how("out.onnx", kept)
+    for number in (1, 2, 1):
+        assert f"out.onnx and out.onnx.{number}.data" in cli("convert in.onnx out.onnx --int8")
+        assert (kind_of(kept), kind_of("out.onnx")) == ("float32", "int8")
+        assert len(list(Path().glob("*.data"))) == 2
+
+
+def test_the_originals_data_is_left_alone(cli):
+    save_with_external_data("out.onnx", "out.onnx.data")
+    shutil.copy("out.onnx", "original.model")
+    cli("convert original.model out.onnx --int8")
+    assert (kind_of("original.model"), kind_of("out.onnx")) == ("float32", "int8")
+
+
+def test_replaced_files_keep_their_modes(cli):
+    save_with_external_data("in.onnx", "weights.bin")
+    cli("convert in.onnx out.onnx")
+    assert os.stat("out.onnx.data").st_mode == os.stat("in.onnx").st_mode
+    modes = {"out.onnx": 0o640, "out.onnx.data": 0o600}
+    for name, mode in modes.items():
+        os.chmod(name, mode)
+    cli("convert in.onnx out.onnx --int8")
+    assert {name: stat.S_IMODE(os.stat(name).st_mode) for name in modes} == modes
+
+
+def test_an_output_that_is_a_link_into_another_folder(cli):
+    save_with_external_data("in.onnx", "weights.bin")
+    os.mkdir("store")
+    os.mkdir("served")
+    os.symlink("../store/v1.onnx", "served/out.onnx")
+    for flags, kind in (("--layers all", "float32"), ("--int8", "int8")):
+        cli(f"convert in.onnx served/out.onnx {flags}")
+        assert kind_of("served/out.onnx") == kind_of("store/v1.onnx") == kind
+        assert os.path.islink("served/out.onnx")
+        assert sorted(os.listdir("store")) == ["v1.onnx", "v1.onnx.data"]
+
+
+def test_at_every_step_the_output_is_the_old_model_or_the_new(cli, monkeypatch):
+    """A kill can come between any two changes to the folder."""
+    save_with_external_data("in.onnx", "weights.bin")
+    cli("convert in.onnx out.onnx --layers all")
+    seen = []
+
+    def watched(change):
+        return lambda *paths, **more: (change(*paths, **more), seen.append(kind_of("out.onnx")))[0]
+
+    for name in ("replace", "rename", "unlink"):
+        monkeypatch.setattr(os, name, watched(getattr(os, name)))
+    cli("convert in.onnx out.onnx --int8")
+    assert seen == sorted(seen)
+    assert set(seen) == {"float32", "int8"}
+    assert sorted(Path().glob("out*")) == [Path("out.onnx"), Path("out.onnx.data")]
+
+
+def test_running_a_model_needs_no_package_but_the_runtime(cli):
+    cli("convert in.onnx out.onnx")
+    code = (
+        "import sys; sys.modules.update(onnx=None, onnx_ir=None, onnxscript=None, ml_dtypes=None);"
+        "from ogive.onnx import *; session('out.onnx')"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -9,10 +9,11 @@ import numpy as np
 import onnxruntime
 import pytest
 from graphs import operators, relative_error, session
+from onnxruntime.transformers.optimizer import optimize_model
 
 import ogive.onnx
+from ogive._bench.onnx import SENTENCES, download, embed, encode
 from ogive.cli import main
-from ogive.cli.bench_onnx import SENTENCES, download, embed, encode
 
 ROOT = Path(__file__).parents[2]
 
@@ -58,6 +59,32 @@ def test_int8_keeps_the_embeddings(original, int8):
     assert (1 - np.vecdot(ours, due) < (1 - np.vecdot(theirs, due)) / 10).all()
 
 
+def test_a_graph_with_fused_attention_converts_as_the_plain_one(original, int8, tmp_path):
+    fused, target = str(tmp_path / "fused.onnx"), tmp_path / "int8.onnx"
+    optimize_model(original, "bert", num_heads=12, hidden_size=384).save_model_to_file(fused)
+    assert operators(fused).count("Attention") == 6
+    report = ogive.onnx.convert(fused, target, int8=True)
+    assert Counter(k for k in operators(target) if ":" in k) == Counter(
+        kind for kind in operators(int8) if ":" in kind
+    )
+    assert [r.reason for r in report.left] == [
+        "the weight is inside com.microsoft.EmbedLayerNormalization"
+    ]
+    ours, due = (embed(session(path), encode(SENTENCES)) for path in (target, original))
+    assert np.vecdot(ours, due).mean() > 0.999
+
+
+def test_the_file_is_a_quarter_of_the_size(original, int8):
+    assert operators(int8).count("Embedding") == 1
+    assert os.path.getsize(int8) < 0.28 * os.path.getsize(original)
+
+
+def test_skipping_padding_changes_no_embedding(original, int8, tmp_path):
+    ogive.onnx.convert(original, target := tmp_path / "skips.onnx", int8=True, skip_padding=True)
+    batch = encode(SENTENCES)
+    assert np.array_equal(embed(session(target), batch), embed(session(int8), batch))
+
+
 def test_in_int8_a_sentence_ignores_the_rest_of_its_batch(int8):
     batch = encode(SENTENCES)
     first, others = ({k: array[rows] for k, array in batch.items()} for rows in ([0, 1], [0, 5]))
@@ -79,4 +106,11 @@ def test_the_cpp_example(int8, tmp_path):
 def test_the_benchmark(cli):
     text = cli("bench onnx --seconds 0 --only", "12 tokens, 1 thread")
     assert "| 1 x 12 tokens, 1 thread |" in text
-    assert "| Ogive, int8 " in text
+    assert "| Ogive, int8 | " in cli("bench onnx --only", "Ogive, int8")
+
+
+@pytest.mark.parametrize(("host", "peer"), [("Runtime", "CTranslate2"), ("PyTorch", "Ogive")])
+def test_the_benchmark_of_a_padded_batch(cli, host, peer):
+    text = cli("bench padding --seconds 0 --only", f"{host}, 1t")
+    assert f"| x {peer} |" in text
+    assert f"{host}, 1t " in text

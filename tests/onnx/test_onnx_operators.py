@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -42,6 +43,25 @@ def test_activations(name, threads):
     tiny = {"rtol": 0, "atol": np.finfo(np.float32).tiny * 8}  # subnormal results may be flushed
     np.testing.assert_allclose(y, ogive.forward(name, x, bias=B32), **tiny)
     np.testing.assert_allclose(z, ogive.gated(name, x, up, up_bias=constant("c32")), **tiny)
+
+
+@pytest.mark.parametrize(
+    ("gate", "up"),
+    [
+        ((2, 1, 32), (2, 5, 32)),
+        ((3, 1, 4, 1), (5, 1, 33)),
+        ((), (2, 7)),
+        ((1, 7), (7,)),
+        ((0, 1), (1, 7)),
+        ((2, 0), (1,)),
+    ],
+)
+def test_the_gated_operator_broadcasts(gate, up):
+    model = build('y = ogive.Gated<activation="gelu">(a, b)', "float[] a, float[] b")
+    a, b = np.asarray(normal(*gate)), normal(*up, seed=1)
+    for first, second in ((a, b), (b, a)):
+        due = ogive.gated("gelu", *np.broadcast_arrays(first, second))
+        assert np.array_equal(run(model, a=first, b=second)[0], due)
 
 
 def test_the_attributes():
@@ -89,6 +109,30 @@ def test_no_threads_are_started_besides_the_runtimes():
     before = set(os.listdir("/proc/self/task"))
     block.run(None, {"x": x})
     assert set(os.listdir("/proc/self/task")) <= before
+
+
+BUSY_THREADS = """
+import os, sys, numpy as np, onnxruntime, ogive.onnx
+options = onnxruntime.SessionOptions()
+options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+session = ogive.onnx.session(sys.stdin.buffer.read(), options)
+def seconds():
+    tasks = os.listdir("/proc/self/task")
+    return np.array([int(open(f"/proc/self/task/{t}/schedstat").read().split()[0]) for t in tasks])
+x, before = np.ones((8, 2000, 32), np.float32), seconds()
+for _ in range(30):
+    session.run(None, {"x": x})
+print(len(before), (seconds() > before).sum())
+"""
+
+
+def test_the_threads_are_the_runtimes_whatever_openmp_is_told():
+    model = build(BLOCK, u=UP, d=DOWN, g=GATE).SerializeToString()
+    variables = os.environ | {"OMP_NUM_THREADS": "1", "OGIVE_NUM_THREADS": "1"}
+    command = [sys.executable, "-c", BUSY_THREADS]
+    printed = subprocess.check_output(command, input=model, env=variables)
+    threads, busy = map(int, printed.split())
+    assert busy >= min(threads, 2)
 
 
 def test_options_serve_again():

@@ -5,43 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from graphs import build, constant, normal, operators, relative_error, run
-
-ERF = "a = Div(x, #1.4142135); e = Erf(a); f = Add(e, #1); g = Mul(x, f); y = Mul(g, #0.5)"
-TANH = (
-    "h = Mul(x, #0.5); p = Pow(x, #3); q = Mul(p, #0.044715); s = Add(x, q);"
-    "a = Mul(s, #0.7978846); t = Tanh(a); f = Add(t, #1); y = Mul(h, f)"
-)
-SPELLINGS = [
-    ("gelu", "y = Gelu(x)"),
-    ("gelu", "y = com.microsoft.Gelu(x)"),
-    ("gelu", "s = Add(x, b32); y = Gelu(s)"),
-    ("gelu", "y = com.microsoft.BiasGelu(x, b32)"),
-    ("gelu", ERF),
-    ("gelu", ERF.replace("1.4142135", "1.41421")),
-    (
-        "gelu",
-        "a = Mul(#0.70710678, x); e = Erf(a); f = Mul(e, #0.5); g = Add(#0.5, f); y = Mul(g, x)",
-    ),
-    ("gelu", "two = CastLike(#2, x); r = Sqrt(two);" + ERF.replace("#1.4142135", "r")),
-    ("gelu", "r = Constant<value_float=1.4142135>();" + ERF.replace("#1.4142135", "r")),
-    ("gelu_tanh", 'y = Gelu<approximate="tanh">(x)'),
-    ("gelu_tanh", "y = com.microsoft.FastGelu(x, b32)"),
-    ("gelu_tanh", TANH),
-    ("gelu_tanh", TANH.replace("p = Pow(x, #3)", "xx = Mul(x, x); p = Mul(xx, x)")),
-    (
-        "gelu_tanh",
-        "a = Mul(x, x); b = Mul(a, #0.07135482); c = Add(b, #1.5957691); d = Mul(c, x);"
-        "s = Sigmoid(d); y = Mul(s, x)",
-    ),
-    ("gelu_sigmoid", "a = Mul(x, #1.702); s = Sigmoid(a); y = Mul(x, s)"),
-    ("gelu_sigmoid", "y = com.microsoft.QuickGelu(x)"),
-    ("silu", "y = com.microsoft.QuickGelu<alpha=1.0>(x)"),
-    ("silu", "s = Sigmoid(x); y = Mul(s, x)"),
-    ("silu", "n = Neg(x); e = Exp(n); d = Add(e, #1); y = Div(x, d)"),
-    ("swish", "a = Mul(x, #1.7); s = Sigmoid(a); y = Mul(x, s)"),
-    ("mish", "s = Softplus(x); t = Tanh(s); y = Mul(x, t)"),
-]
+from graphs import ERF, SPELLINGS, TANH, build, constant, normal, operators, relative_error, run
 
 
 @pytest.fixture
@@ -109,6 +73,144 @@ def test_a_doubtful_activation_is_left(convert, body, outputs, reason):
 def test_a_clip_after_gelu_stays(convert):
     model = build("g = Gelu(x); y = Clip(g, #-10, #1000)")
     assert convert(model, x=900 * normal(2, 5, 32)) == ["Activation:gelu", "Clip"]
+
+
+@pytest.mark.parametrize("flags", ["--layers all", "--int8"])
+@pytest.mark.parametrize(
+    ("guarded", "x", "due"),
+    [
+        ("g = Clip(h, #1e-10); y = Log(g)", 0, -23.025851),
+        ("g = Max(h, #1e-38); y = Log(g)", 0, -87.49823),
+        ("a = Gelu(h); y = Add(a, #1e-7)", 0, 1e-7),
+        ("a = Sigmoid(h); g = Add(a, #1e-30); y = Log(g)", -200, -69.077553),
+        ("a = Sigmoid(h); b = Add(a, #1e-30); y = Mul(b, h)", -1e4, -1e-26),
+        (
+            "a = Clip(h, #-80, #80); b = Neg(a); c = Exp(b); d = Add(c, #1); y = Div(h, d)",
+            -1e4,
+            -1.8048513e-31,
+        ),
+        (
+            ERF.replace("x", "h").replace("g = Mul(h, f)", "k = Add(f, #1e-30); g = Mul(h, k)"),
+            -20,
+            -1e-29,
+        ),
+        ("a = Tanh(h); g = Mul(a, #0.9999999); y = Atanh(g)", 100, 8.3177662),
+        ("a = Relu(h); y = Min(a, #1e30)", 1e32, 1e30),
+        ("a = Gelu(h); y = Clip(a, #-1, #3e38)", 3.2e38, 3e38),
+    ],
+)
+def test_a_guard_is_kept(cli, guarded, x, due, flags):
+    """The layer gives its bias alone, so int8 makes no error."""
+    body = "l = MatMul(x, Square); h = Add(l, bias); z = MatMul(x, Up);" + guarded
+    bias = np.full(32, x, np.float32)
+    onnx.save(build(body, outputs="float[] y, float[] z", bias=bias), "in.onnx")
+    cli(f"convert in.onnx out.onnx {flags}")
+    y, _ = run("out.onnx", x=np.zeros((1, 2, 32), np.float32))
+    np.testing.assert_allclose(y, due, rtol=1e-5)
+
+
+def test_an_added_constant_must_be_exact(convert):
+    model = build("a = Add(x, #1e-7); s = Sigmoid(a); y = Mul(x, s)")
+    assert convert(model) == operators("in.onnx")
+
+
+def test_a_term_that_no_probe_meets_is_kept(convert):
+    bump = "d = Sub(x, #5.01); e = Mul(d, d); f = Sub(#1e-6, e); r = Relu(f); b = Mul(r, #1e6);"
+    model = build(bump + "g = Gelu(x); y = Add(g, b)")
+    assert convert(model, x=np.full((1, 1, 32), 5.01, np.float32))[-2:] == [
+        "Activation:gelu",
+        "Add",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "due"),
+    [
+        ("y = Max(h)", ["Linear:identity", "Max"]),
+        ("y = Max(h, #0, #-1)", ["Linear:relu"]),
+        ("y = Max(h, #0, #1)", ["Linear:identity", "Max"]),
+        ("y = Min(h, #0, h)", ["Linear:identity", "Min"]),
+        ("a = Sigmoid(h); b = Sum(#0.25, #0.25, #0.5); y = Mul(a, b)", ["Linear:sigmoid"]),
+        ("a = Max(#0); y = Max(h, a)", ["Linear:relu"]),
+    ],
+)
+def test_variadic_operators(convert, body, due):
+    found = convert(build("h = MatMul(x, Up);" + body))
+    assert found[: len(due)] == due
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = com.microsoft.Gelu()",
+        'y = LeakyRelu<alpha="a">(x)',
+        "y = com.microsoft.QuickGelu(x, x)",
+        "y = local.Unknown(x)",
+    ],
+)
+def test_a_node_that_is_not_understood_is_left(cli, body):
+    onnx.save(build(body), "in.onnx")
+    assert "nothing replaced" in cli("convert in.onnx out.onnx")
+    assert operators("out.onnx") == operators("in.onnx")
+
+
+def mel_filters(bins=201, bands=40):
+    edges = 700 * np.expm1(np.linspace(0, np.log1p(8000 / 700), bands + 2)) * (bins - 1) / 8000
+    triangles = [np.interp(range(bins), edges[i : i + 3], [0, 1, 0]) for i in range(bands)]
+    return np.float32(triangles).T.copy()
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        mel_filters(),
+        -mel_filters(),
+        np.triu(np.ones((64, 64))),
+        np.eye(64) - np.eye(64, k=1),
+    ],
+    ids=["mel", "negative", "running sum", "differences"],
+)
+def test_a_filter_stays_in_float(convert, matrix):
+    body = "y = MatMul(p, filters); z = MatMul(x, Up)"
+    model = build(body, "float[] x, float[] p", "float[] y, float[] z", filters=np.float32(matrix))
+    feed = {"x": normal(2, 32), "p": np.exp(5 * normal(3, len(matrix)))}
+    assert convert(model, "--int8", **feed) == ["MatMul", "Linear:identity"]
+    assert "not a learned layer" in convert.printed
+    assert convert(model, **feed) == ["Linear:identity"] * 2
+
+
+def test_a_pruned_layer_is_no_filter(convert):
+    weight = normal(128, 96) * (normal(128, 96, seed=1) > 1.3)
+    model = build("y = MatMul(x, w)", "float[] x", w=weight)
+    assert convert(model, "--int8", x=normal(9, 128)) == ["Linear:identity"]
+
+
+def test_a_spectrum_stays_in_float_up_to_its_logarithm(convert):
+    fourier = np.fft.rfft(np.diag(np.hanning(400)))
+    model = build(
+        "a = MatMul(x, re); b = MatMul(x, im); c = Mul(a, a); d = Pow(b, #2); p = Add(c, d);"
+        "m = MatMul(p, mel); g = Max(m, #1e-10); l = Log(g); y = MatMul(l, w)",
+        "float[] x",
+        **{"re": np.float32(fourier.real), "im": np.float32(fourier.imag)},
+        **{"mel": mel_filters(), "w": normal(40, 32)},
+    )
+    tone = np.float32(np.sin(0.3 * np.arange(400)) + 1e-3 * normal(4, 400))
+    assert [kind for kind in convert(model, "--int8", x=tone) if ":" in kind] == ["Linear:identity"]
+    assert "a logarithm of the result" in convert.printed
+
+
+@pytest.mark.parametrize("between", ["g = Softmax(h)", "r = Relu(h); g = Add(r, #1)"])
+def test_a_logarithm_that_magnifies_nothing(convert, between):
+    found = convert(build(f"h = MatMul(x, Up); {between}; y = Log(g)"), "--int8")
+    assert found[0].startswith("Linear")
+
+
+@pytest.mark.parametrize("axes", ["-1, -1", "?, ?", "B, T"])
+def test_axes_that_are_declared_alike_may_differ(convert, axes):
+    inputs = f"float[{axes}, 64] a, float[{axes}, 64] b"
+    model = build("s = Sigmoid(a); g = Mul(a, s); y = Mul(g, b)", inputs)
+    found = convert(model, a=normal(2, 1, 64), b=normal(2, 5, 64))
+    assert found == (["Gated:silu"] if axes == "B, T" else ["Activation:silu", "Mul"])
 
 
 def test_one_activation_after_another(convert):
@@ -193,8 +295,8 @@ def test_products(convert, body, is_taken):
 
 
 def test_a_weight_inside_another_operator_is_reported(convert):
-    assert convert(build("y = com.microsoft.FusedMatMul<alpha=0.5>(x, Up)")) == ["FusedMatMul"]
-    assert "the weight is inside com.microsoft.FusedMatMul" in convert.printed
+    assert convert(build('y = Einsum<equation="btf,fo->bto">(x, Up)')) == ["Einsum"]
+    assert "the weight is inside Einsum" in convert.printed
 
 
 def test_a_bias_that_adds_an_axis_is_not_one(convert):
@@ -267,7 +369,7 @@ def test_subgraphs(convert, branch, flags):
     assert found == [
         *("Linear:identity", "If", "FeedForward:gelu", "Activation:gelu", "Linear:identity")
     ]
-    assert len(onnx.load("out.onnx").graph.node[1].attribute[1].g.initializer) == 1
+    assert len(onnx.load("out.onnx").graph.node[1].attribute[1].g.initializer) == 0
 
 
 def test_a_value_that_a_subgraph_reads_is_kept(convert):

@@ -11,16 +11,7 @@ import pytest
 
 import ogive
 from ogive import _core
-from ogive.cli import _timing
-from ogive.cli._workload import Case, Workload
-from oracle import assert_within, exact, operands
-
-
-def table_in(output):
-    """Each row of the Markdown tables, as a dictionary, by the row's name."""
-    lines = [line.split("|")[1:-1] for line in output.splitlines() if line.startswith("|")]
-    header, _, *rows = ([cell.strip() for cell in line] for line in lines)
-    return {row[0]: dict(zip(header, row, strict=True)) for row in rows}
+from oracle import assert_within, exact
 
 
 def test_eval_takes_negative_numbers_in_every_spelling(cli):
@@ -118,61 +109,3 @@ def test_tables_compile_side_by_side_and_hold_the_nearest_codes(cli):
     np.testing.assert_array_equal(a, (exact("gelu", q / 16) * 32 - 120).round().clip(-128, 127))
     codes = b.astype(np.uint8).view(_core.numpy_dtype("float8_e4m3fn"))
     assert_within(codes, exact("elu", q / 32, alpha=2) * 2, 0.5)
-
-
-def test_the_demo_measures_speed_and_error(cli):
-    rows = table_in(cli("demo"))
-    assert all(float(row["ns per value"]) > 0 for row in rows.values())
-    assert 0.5 < float(rows["ogive.gelu"]["In ULP"]) <= 3.5
-    assert float(rows["ogive.gelu, precise"]["In ULP"]) <= 0.5
-    assert float(rows["Textbook x/2 (1 + erf), in C"]["In ULP"]) > 1000
-    assert float(rows["Textbook x/2 (1 + erf), in C"]["Worst error"]) < 1e-6
-    assert 4e-4 < float(rows["Textbook tanh form, in NumPy"]["Worst error"]) < 5e-4
-    assert rows["ReLU"]["Worst error"] == "0.170"
-
-
-@pytest.mark.parametrize(
-    ("suite", "only", "row"),
-    [
-        ("cache", "", "SwiGLU, bfloat16"),
-        ("family", "tanh", "tanh backward, float16"),
-        ("real", "Whisper", "Whisper, gelu, precise"),
-        ("ram", "fast", "gelu, fast"),
-        ("fused", "float32", "SwiGLU to fp8 by block, float32"),
-        ("call", "", "gelu(x)"),
-        ("cliffs", "gelu", "gelu backward"),
-    ],
-)
-def test_each_suite_passes_its_checks_and_prints_its_rows(cli, monkeypatch, suite, only, row):
-    monkeypatch.setattr("ogive.cli.bench_cpu._IN_RAM", 2**17)
-    monkeypatch.setattr(_timing, "_TURN_SECONDS", 0)
-    rows = table_in(cli(f"bench {suite} --seconds 0 --only", only))
-    assert all(only in name for name in rows)
-    assert float(list(rows[row].values())[1]) > 0
-
-
-def test_bench_runs_without_peers(cli, monkeypatch):
-    monkeypatch.setattr("ogive.cli._peers._installed", lambda name: None)
-    output = cli("bench cache --seconds 0 --only mish")
-    assert "PyTorch is not installed" in output
-    assert table_in(output)["mish"]["PyTorch"] == "-"
-
-
-@pytest.mark.parametrize(
-    "contender",
-    [lambda x, y: ogive.gelu_tanh(x, out=y), lambda x, y: y.fill(np.nan), lambda x, y: None],
-)
-def test_bench_refuses_to_time_a_wrong_result(contender):
-    workload = Workload(Case("gelu", "gelu"), 2**13)
-    workload.check("Ogive", workload.ours())
-    with pytest.raises(RuntimeError, match="a peer gives wrong results for gelu"):
-        workload.check("a peer", lambda: contender(workload.inputs[0], workload.outputs[0]))
-
-
-def test_the_floor_of_the_fused_forms_moves_every_byte():
-    a, b = operands(2, 64 * 7, dtype=np.float16)
-    out = np.zeros(a.size, np.int8)
-    ogive.set_num_threads(3)
-    _core.move_bytes([a, b], [out])
-    lines = (a.view(np.int8) ^ b.view(np.int8)).reshape(7, 2, 64)
-    np.testing.assert_array_equal(out, (lines[:, 0] ^ lines[:, 1]).ravel())

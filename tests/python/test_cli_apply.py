@@ -154,7 +154,6 @@ BAD_FILES = {
     "header.safetensors": (b"\xff" * 64, "not a .safetensors file"),
     "huge.safetensors": (one_tensor("F32", [2**40], 2**42), "it is truncated"),
     "fp4.safetensors": (one_tensor("F4", [8], 4), "choose from 'x' with --tensor"),
-    "odd.safetensors": (one_tensor("F4", [8, 1], 4), "unsupported type F4, shape [8, 1]"),
     "nothing.safetensors": (save({}), "holds no tensors"),
     "ids.safetensors": (save({"ids": np.arange(3)}), "choose from 'ids' with --tensor"),
 }
@@ -204,20 +203,24 @@ def test_a_full_disk(cli, monkeypatch, step):
     assert "No space left" in error
 
 
-def test_fp4_tensors_are_copied_but_not_changed(cli):
+@pytest.mark.parametrize(
+    ("kind", "shape"), [("F4", [2, 6]), ("F4", [12, 1]), ("F6_E2M3", [2, 4]), ("F6_E3M2", [8])]
+)
+def test_packed_tensors_are_copied_but_not_changed(cli, kind, shape):
     header = {
-        "h": {"dtype": "F32", "shape": [3, 4], "data_offsets": [0, 48]},
-        "w": {"dtype": "F4", "shape": [2, 6], "data_offsets": [48, 54]},
+        "w": {"dtype": kind, "shape": shape, "data_offsets": [0, 6]},
+        "h": {"dtype": "F32", "shape": [3, 4], "data_offsets": [6, 54]},
     }
     text = json.dumps(header).encode()
-    data = len(text).to_bytes(8, "little") + text + X.tobytes() + b"abcdef"
+    data = len(text).to_bytes(8, "little") + text + b"abcdef" + X.tobytes()
     Path("in.safetensors").write_bytes(data)
     for option in ("", "--tensor h"):
         assert "Copied unchanged: 'w'" in cli(f"apply gelu in.safetensors out.safetensors {option}")
         written = tensors_in(Path("out.safetensors").read_bytes())
         assert written["w"] == tensors_in(data)["w"]
         assert written["h"]["data"] == ogive.gelu(X).tobytes()
-    assert "holds FP4" in cli("apply gelu in.safetensors out.safetensors --tensor w", fails=True)
+    error = cli("apply gelu in.safetensors out.safetensors --tensor w", fails=True)
+    assert f"holds {kind} data" in error
 
 
 def test_the_name_that_safetensors_reserves_is_refused(cli):

@@ -315,3 +315,42 @@ def test_max_abs_passes_a_function_that_gives_up_the_tail(cli):
     cli("audit x.npy y.npy --max-abs 1.5e-6")
     assert "over 1.4e-06" in cli("audit x.npy y.npy --max-abs 1.4e-6", fails=True)
     cli("audit x.npy y.npy --max-abs 1e-6 --range -4 4")
+
+
+def test_a_suffix_may_be_in_either_case(audit, library):
+    Path("kernels.py").rename("K.PY")
+    Path("LIBK.SO").write_bytes(library.read_bytes())
+    assert audit("K.PY:tanh_form --dtype float16")["activation"] == "gelu_tanh"
+    assert audit("LIBK.SO:array")["activation"] == "gelu"
+
+
+def test_the_function_returns_what_the_command_prints(audit, cli):
+    report = ogive.audit("kernels:Leaky", dtype="float16", keywords={"slope": 0.25})
+    line = "kernels:Leaky --dtype float16 --keyword slope=0.25"
+    assert f"{report}\n" == cli(f"audit {line}")
+    assert json.loads(report.json()) == audit(line)
+
+
+def test_a_function_that_is_given_itself(cli):
+    report = ogive.audit(lambda x: x / (1 + np.exp(-2 * x)), expect="swish", beta=2, max_ulp=4)
+    assert (report.target, report.activation) == ("<lambda>", "swish")
+    assert report.failure.endswith("ULP, over 4")
+    assert ogive.audit(ogive.gelu, expect="gelu", max_ulp=3.5).failure is None
+    report.plot("errors.png", x_range=(-3, 3))
+    assert Path("errors.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(ValueError, match="len: it returned int"):
+        ogive.audit(len)
+    with pytest.raises(TypeError, match="no option 'max_error'"):
+        ogive.audit(ogive.gelu, max_error=1)
+
+
+def test_arrays_that_are_given_themselves():
+    x = inputs()
+    assert ogive.audit(x, ogive.mish(x)).activation == "mish"
+
+
+def test_a_script_needs_no_main_guard(audit):
+    Path("check.py").write_text(
+        "import ogive\nprint(ogive.audit('ogive:silu', dtype='float16').activation)"
+    )
+    assert subprocess.check_output([sys.executable, "check.py"], text=True) == "silu\n"

@@ -10,7 +10,7 @@ import pytest
 import safetensors.numpy
 
 import ogive
-from ogive.cli.bench import SUITES
+from ogive._bench.runner import SUITES
 
 DOCS = Path(__file__).parents[2] / "docs"
 PYTHON, CLI = ((DOCS / name).read_text(encoding="utf-8") for name in ("python.md", "cli.md"))
@@ -49,9 +49,10 @@ def test_the_shell_samples(cli):
 
 
 @pytest.mark.parametrize(
-    "page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name
+    "page", ["README.md", "studies/README.md", *sorted(f"docs/{p.name}" for p in DOCS.glob("*.md"))]
 )
 def test_every_link_leads_somewhere(page):
+    page = DOCS.parent / page
     links = re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
     assert links
     for name, anchor in links:

@@ -22,10 +22,11 @@ _COMMANDS = {
 }
 
 
-def _parse(words: Sequence[str]) -> argparse.Namespace:
+def _parse(words: Sequence[str]) -> tuple[argparse.ArgumentParser, argparse.Namespace]:
+    """The command's own parser, and what it read."""
     parser = argparse.ArgumentParser(prog="ogive", description="GELU and its family.")
     parser.add_argument("--version", action="version", version=f"ogive {ogive.__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, module in _COMMANDS.items():
         description = module.__doc__ or ""
         command = commands.add_parser(
@@ -38,18 +39,28 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
         # By itself, argparse takes -1e-8 and -inf for options.
         command._negative_number_matcher = re.compile(r"-(\.?\d|inf|nan)", re.IGNORECASE)
         module.add_arguments(command)
-    if words and words[0] in _COMMANDS:
-        # Only a parser without subcommands lets options stand between the other arguments.
-        chosen = argparse.Namespace(command=words[0])
-        return commands.choices[words[0]].parse_intermixed_args(words[1:], chosen)
-    return parser.parse_args(words)
+    if not (words and words[0] in _COMMANDS):
+        parser.parse_args(words)  # it prints the help, the version or an error, and exits
+        parser.error("the command must come first")
+    # Only a parser without subcommands lets options stand between the other arguments.
+    command = commands.choices[words[0]]
+    return command, command.parse_intermixed_args(words[1:])
+
+
+def _with_flags(message: str, command: argparse.ArgumentParser) -> str:
+    """The library writes its keywords as `max_ulp`, where this user typed --max-ulp."""
+    for action in command._actions:
+        for flag in action.option_strings:
+            message = message.replace(f"`{action.dest}`", flag)
+    return message
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns the exit status."""
-    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    words = sys.argv[1:] if argv is None else argv
+    command, arguments = _parse(words)
     try:
-        _COMMANDS[arguments.command].run(arguments)
+        _COMMANDS[words[0]].run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`
         sys.stdout = None
@@ -57,6 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except (MemoryError, OSError, RuntimeError, TypeError, ValueError) as error:
-        print(f"ogive {arguments.command}: {str(error) or 'out of memory'}", file=sys.stderr)
+        message = _with_flags(str(error), command) or "out of memory"
+        print(f"{command.prog}: {message}", file=sys.stderr)
         return 1
     return 0

@@ -1,13 +1,11 @@
 """The arguments with which several commands say what function to compute."""
 
 import argparse
-from collections.abc import Sequence
 from typing import Any
 
 import ogive
-from ogive.cli._function import PARAMETERS
+from ogive._function import PARAMETERS, WIDE_TYPES
 
-WIDE_TYPES = ("float64", "float32", "float16", "bfloat16")
 FLOAT_TYPES = (*WIDE_TYPES, "float8_e4m3fn", "float8_e5m2")
 
 
@@ -40,18 +38,16 @@ def add_modes(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_range(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument(
+        "--range", dest="x_range", nargs=2, type=float, metavar=("LOW", "HIGH"), help=meaning
+    )
+
+
 def parameters(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those that were given, as keywords."""
     values = {keyword: getattr(arguments, keyword) for keyword, _ in PARAMETERS.values()}
     return {keyword: value for keyword, value in values.items() if value is not None}
-
-
-def interval(ends: Sequence[float]) -> tuple[float, float]:
-    """The ends that `--range` was given."""
-    low, high = ends
-    if not low < high:
-        raise ValueError(f"--range needs LOW below HIGH, not {low:g} and {high:g}")
-    return low, high
 
 
 def compute(arguments: argparse.Namespace, x: Any) -> Any:

@@ -8,7 +8,8 @@ The output appears whole or not at all, and may be the input itself.
 import argparse
 from pathlib import Path
 
-from ogive.cli import _files, _options
+from ogive import _files
+from ogive.cli import _options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,10 +48,11 @@ def _choose(contents: _files.Contents, path: Path, wanted: list[str] | None) -> 
     for name in wanted or ():
         if name not in names:
             raise ValueError(f"{path} has no tensor {name!r}; it has {_listed(names)}")
-    # Among named tensors, integers are indices, masks or quantised codes, and FP4 needs its scales.
-    dtypes = {name: array.dtype for name, array in contents.arrays.items()}
+    # Among named tensors, integers are indices, masks or quantised codes. FP4 and FP6 need scales.
     chosen = wanted or [
-        name for name in names if dtypes[name].kind not in "biu" and dtypes[name] != _files.FP4_PAIR
+        name
+        for name, array in contents.arrays.items()
+        if array.dtype.kind not in "biu" and not array.dtype.metadata
     ]
     if not chosen:
         raise ValueError(
@@ -70,9 +72,8 @@ def run(arguments: argparse.Namespace) -> None:
             )
         contents.arrays = {name: contents.arrays[name] for name in names}
     for name in names:
-        dtype = contents.arrays[name].dtype
-        if dtype.kind not in "biu" and dtype.name not in _options.FLOAT_TYPES:
-            kind = "FP4" if dtype == _files.FP4_PAIR else dtype
+        kind = _files.type_name(contents.arrays[name])
+        if contents.arrays[name].dtype.kind not in "biu" and kind not in _options.FLOAT_TYPES:
             raise ValueError(
                 f"{arguments.input}: {name!r} holds {kind} data, but the types supported are "
                 f"{', '.join(_options.FLOAT_TYPES)}, integers and booleans"

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 import ogive
-from ogive.cli import _figure, _options
-from ogive.cli._function import Floats, Function, with_parameters
+from ogive import _figure
+from ogive._function import Floats, Function, interval, with_parameters
+from ogive.cli import _options
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,9 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PANELS",
         help=f"any of {', '.join(_TITLES)}, with commas between (%(default)s)",
     )
-    parser.add_argument(
-        "--range", nargs=2, type=float, default=(-4, 4), metavar=("LOW", "HIGH"), help="of x (-4 4)"
-    )
+    _options.add_range(parser, "of x (-4 4)")
     parser.add_argument("--title", default="", metavar="TEXT", help="a heading for the picture")
     _options.add_parameters(parser)
 
@@ -83,7 +82,7 @@ def _draw_gaps(axes: "Axes", functions: list[Function], x: Floats) -> None:
 def run(arguments: argparse.Namespace) -> None:
     names = list(dict.fromkeys(arguments.activations))
     functions = with_parameters(names, _options.parameters(arguments))
-    low, high = _options.interval(arguments.range)
+    low, high = interval(arguments.x_range or (-4, 4))
     if max(-low, high) > _FURTHEST:
         raise ValueError(f"--range must lie between {-_FURTHEST:g} and {_FURTHEST:g}")
     x = np.linspace(low, high, _POINTS)

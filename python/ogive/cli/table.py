@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import ogive
-from ogive import _core
-from ogive.cli import _files, _options
+from ogive import _core, _files
+from ogive.cli import _options
 
 # C has no fp8 type, so those tables hold bit patterns.
 _C_TYPES = {"int8": "int8", "uint8": "uint8", "float8_e4m3fn": "uint8", "float8_e5m2": "uint8"}

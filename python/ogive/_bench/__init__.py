@@ -1,0 +1,1 @@
+"""The benchmarks behind `ogive bench` and `ogive demo`."""
