@@ -1,1 +1,1 @@
-"""Experiments that put the papers' claims to the test. docs/studies.md has the results."""
+"""Experiments that put the papers' claims to the test. README.md has the results."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from torch.nn.functional import mse_loss
 
-from ogive.cli._report import format_table
+from ogive._tables import format_table
 from studies import dense, readers, sources, summary
 from studies.dense import DenseTrial
 from studies.harness import Journal, Lab, Result
@@ -12,7 +12,6 @@ from studies.sources import Files
 
 SOURCE = sources.MNIST
 SEEDS = (0, 1, 2)
-_ACTIVATIONS = ("GELU", "ReLU", "ELU")
 
 
 def reconstruct(trial: DenseTrial, files: Files, journal: Journal) -> Result:
@@ -29,7 +28,7 @@ def reconstruct(trial: DenseTrial, files: Files, journal: Journal) -> Result:
 
 def conduct(lab: Lab) -> list[Result]:
     epochs, seeds = (2, SEEDS[:2]) if lab.quick else (15, SEEDS)
-    return lab.run(reconstruct, [DenseTrial(s, epochs, a) for s in seeds for a in _ACTIVATIONS])
+    return lab.run(reconstruct, [DenseTrial(s, epochs, a) for s in seeds for a in dense.COMPARED])
 
 
 def tables(results: list[Result]) -> str:

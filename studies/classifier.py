@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from ogive.cli._figure import drawing
-from ogive.cli._report import format_table
+from ogive._figure import drawing
+from ogive._tables import format_table
 from studies import dense, readers, sources, summary
 from studies.dense import DenseTrial
 from studies.harness import Journal, Lab, Result

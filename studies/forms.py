@@ -11,9 +11,9 @@ import transformers
 from torch import Tensor, nn
 
 import ogive.torch as ot
-from ogive.cli._figure import drawing
-from ogive.cli._files import read_text
-from ogive.cli._report import format_table
+from ogive._figure import drawing
+from ogive._files import read_text
+from ogive._tables import format_table
 from studies import sources, summary
 from studies.harness import Journal, Lab, Result, Trial
 from studies.sources import Files

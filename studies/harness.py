@@ -18,7 +18,7 @@ import torch
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from ogive.cli._files import replacing
+from ogive._files import replacing
 from studies.sources import Files
 
 Result = dict[str, Any]
@@ -104,6 +104,8 @@ class Lab:
     folder: Path
     quick: bool
     jobs: int
+    full: bool = False
+    device: str = "cpu"
     seconds: dict[Path, float] = field(default_factory=dict)  # of processor time, for each trial
 
     def run(self, experiment: Experiment[AnyTrial], trials: Sequence[AnyTrial]) -> list[Result]:

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ogive.cli._files import read_text
-from studies.sources import Files
+from ogive._files import read_text
+from studies.sources import CIFAR10, Files
 
 Tweet = list[tuple[str, str]]  # each word with its tag
 
@@ -35,6 +35,22 @@ def digits(files: Files, part: str) -> tuple[Tensor, Tensor]:
     if x.shape != (len(y), 28, 28) or y.max() > 9:
         raise ValueError(f"{images} and {labels} must hold a 28 x 28 image for each digit")
     return x.flatten(1) / 255, y.long()
+
+
+def photographs(files: Files, part: str) -> tuple[Tensor, Tensor]:
+    """CIFAR-10's "data" or "test" batches: bytes by image, row, column and colour, and labels."""
+    batches = []
+    size = 1 + 3 * 32 * 32  # a label, and then a plane of each colour
+    for path in (path for name, path in files.items() if name.startswith(part)):
+        data = np.fromfile(path, np.uint8)
+        if not data.size or data.size % size or data[::size].max() > 9:
+            raise ValueError(
+                f"{path} must hold whole records of {size:,} bytes, each a label from 0 to 9 and "
+                f"an image. {CIFAR10.origin}"
+            )
+        batches.append(torch.from_numpy(data).view(-1, size))
+    records = torch.cat(batches)
+    return records[:, 1:].unflatten(1, (3, 32, 32)).permute(0, 2, 3, 1), records[:, 0].long()
 
 
 def tweets(path: Path) -> list[Tweet]:

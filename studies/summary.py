@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import stats
 
-from ogive.cli._figure import drawing
+from ogive._figure import drawing
+from ogive._tables import format_table
 from studies.harness import Result
 
 Groups = dict[Any, list[Result]]
@@ -66,6 +67,24 @@ def versus(groups: Groups, name: str, baseline: str, key: str) -> str | None:
     if name == baseline:
         return None
     return str(paired(column(groups[name], key), column(groups[baseline], key)))
+
+
+def error_table(results: Sequence[Result], title: str) -> str:
+    """Each activation's learning rate and test error."""
+    groups = grouped(results, "activation")
+    return format_table(
+        f"{title}. {LEGEND}",
+        ["Activation", "Rate", "Test error, %", "Less GELU's"],
+        (
+            [
+                name,
+                f"{runs[0]['rate']:g}",
+                spread(runs, "test_error"),
+                versus(groups, name, "GELU", "test_error"),
+            ]
+            for name, runs in groups.items()
+        ),
+    )
 
 
 def band(axes: Axes, x: Sequence[float], curves: Sequence[Sequence[float]], label: str) -> None:

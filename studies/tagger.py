@@ -7,9 +7,7 @@ from pathlib import Path
 import torch
 import transformers
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from ogive.cli._report import format_table
 from studies import dense, readers, sources, summary
 from studies.dense import DenseTrial
 from studies.harness import Journal, Lab, Result
@@ -17,7 +15,6 @@ from studies.sources import Files
 
 SOURCE = sources.TWEETS
 SEEDS = (0, 1, 2, 3, 4)
-_ACTIVATIONS = ("GELU", "ReLU", "ELU")
 _WIDTH = 50
 _EDGE = "[SEP]"  # the word before a tweet, and after it
 
@@ -42,7 +39,7 @@ def _word_vectors(words: tuple[str, ...], checkpoint: str | None) -> Tensor:
     return torch.as_tensor(directions[:, :_WIDTH] * len(words) ** 0.5)
 
 
-def _examples(files: Files, checkpoint: str | None) -> tuple[list[tuple[Tensor, Tensor]], int]:
+def _examples(files: Files, checkpoint: str | None) -> tuple[list[dense.Examples], int]:
     """For each part, the vectors around each word, and its tag. Then how many tags."""
     parts = [readers.tweets(files[f"tweets-{name}.txt"]) for name in ("train", "dev", "devtest")]
     tokens = [token for part in parts for tweet in part for token in tweet]
@@ -59,41 +56,23 @@ def _examples(files: Files, checkpoint: str | None) -> tuple[list[tuple[Tensor, 
 
 
 def tag(trial: TaggerTrial, files: Files, journal: Journal) -> Result:
-    (train, valid, test), tags = _examples(files, trial.checkpoint)
-    model = dense.network([train[0].shape[1], 256, 256, tags], trial)
-
-    def measure() -> Result:
-        parts = {"valid_error": valid, "test_error": test}
-        return {name: dense.error_rate(model, *part) for name, part in parts.items()}
-
-    dense.fit(model, cross_entropy, train, 16, trial, journal, measure)
-    return dict(min(journal.history, key=lambda epoch: epoch["valid_error"]))
+    parts, tags = _examples(files, trial.checkpoint)
+    model = dense.network([3 * _WIDTH, 256, 256, tags], trial)
+    return dense.fit_to_best_epoch(model, parts, 16, trial, journal)
 
 
 def conduct(lab: Lab) -> list[Result]:
     epochs, seeds = (2, SEEDS[:2]) if lab.quick else (30, SEEDS)
     checkpoint = None if lab.quick else "google-bert/bert-base-uncased"
     trials = [
-        TaggerTrial(seeds[0], epochs, name, 0.2, checkpoint=checkpoint) for name in _ACTIVATIONS
+        TaggerTrial(seeds[0], epochs, name, 0.2, checkpoint=checkpoint) for name in dense.COMPARED
     ]
     return dense.at_best_rates(lab, tag, trials, seeds)
 
 
 def tables(results: list[Result]) -> str:
-    groups = summary.grouped(results, "activation")
-    return format_table(
-        f"Tagging tweets, at the epoch with the least validation error. {summary.LEGEND}",
-        ["Activation", "Rate", "Test error, %", "Less GELU's"],
-        (
-            [
-                name,
-                f"{runs[0]['rate']:g}",
-                summary.spread(runs, "test_error"),
-                summary.versus(groups, name, "GELU", "test_error"),
-            ]
-            for name, runs in groups.items()
-        ),
-    )
+    title = "Tagging tweets, at the epoch with the least validation error"
+    return summary.error_table(results, title)
 
 
 def draw(results: list[Result], path: Path) -> None:

@@ -1,5 +1,6 @@
 """The studies on made-up data, and the harness around them."""
 
+import contextlib
 import dataclasses
 import functools
 import gzip
@@ -10,6 +11,7 @@ import math
 import signal
 import subprocess
 import sys
+import tarfile
 import threading
 import time
 from pathlib import Path
@@ -18,18 +20,22 @@ import pytest
 import torch
 from scipy import stats
 
-from studies import classifier, dense, forms, gating, made_up, readers, sources, summary, tagger
+from studies import (
+    classifier,
+    dense,
+    forms,
+    gating,
+    images,
+    readers,
+    sources,
+    speech,
+    summary,
+    tagger,
+)
 from studies.__main__ import main
 from studies.harness import Journal
 
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("data")
-    made_up.write(folder)
-    return folder
 
 
 def results_in(folder):
@@ -58,7 +64,13 @@ def test_classifier(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("study", "key", "trials"),
-    [("autoencoder", "train", 6), ("tagger", "valid_error", 9), ("gating", "loss", 16)],
+    [
+        ("autoencoder", "train", 6),
+        ("tagger", "valid_error", 9),
+        ("speech", "valid_error", 9),
+        ("images", "test_error", 6),
+        ("gating", "loss", 16),
+    ],
 )
 def test_training_learns(tmp_path, capsys, study, key, trials):
     _, results = quick(study, tmp_path, capsys)
@@ -94,6 +106,8 @@ def interrupt(rounds):
     [
         (classifier, classifier.classify, dense.DenseTrial(1, 2, "Stochastic", 0.5)),
         (tagger, tagger.tag, tagger.TaggerTrial(1, 2, "ELU", 0.2)),
+        (speech, speech.label_frames, speech.SpeechTrial(1, 2, "GELU", width=16, batch=64)),
+        (images, images.label_images, images.ImagesTrial(1, 2, "GELU", width=2, whitening=None)),
         (gating, gating.model_text, gating.GatingTrial(1, 2, "SwiGLU", 3, 24, 1, 16, 4)),
         (forms, forms.swap_forms, forms.FormsTrial(1, 2, "BERT", 32, False)),
     ],
@@ -198,15 +212,20 @@ def test_bad_data_is_named(tmp_path, capsys):
     assert "input.txt needs 650 characters" in capsys.readouterr().err
 
 
-def test_a_download_is_checked(data, tmp_path, monkeypatch):
+@contextlib.contextmanager
+def serving(folder, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=data)
-    content = (data / "input.txt").read_bytes()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        wrong = dataclasses.replace(
-            sources.SHAKESPEARE, home=f"http://127.0.0.1:{server.server_port}/"
-        )
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+def test_a_download_is_checked(data, tmp_path, monkeypatch):
+    content = (data / "input.txt").read_bytes()
+    with serving(data, monkeypatch) as home:
+        wrong = dataclasses.replace(sources.SHAKESPEARE, home=home)
         right = dataclasses.replace(
             wrong, checksums={"input.txt": hashlib.sha256(content).hexdigest()}
         )
@@ -214,7 +233,41 @@ def test_a_download_is_checked(data, tmp_path, monkeypatch):
             wrong.download(tmp_path)
         assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
         assert right.download(tmp_path)["input.txt"].read_bytes() == content
-        server.shutdown()
     assert right.download(tmp_path)["input.txt"].read_bytes() == content
     with pytest.raises(OSError, match="name it with --data"):
         right.download(tmp_path / "empty")
+
+
+def test_an_archive_is_unpacked(data, tmp_path, monkeypatch):
+    archive, expected = tmp_path / "cifar.tar.gz", sources.CIFAR10.find(data)
+    with tarfile.open(archive, "w:gz") as packing:
+        for name, path in expected.items():
+            packing.add(path, f"cifar-10-batches-bin/{name}")
+    checksums = {archive.name: hashlib.sha256(archive.read_bytes()).hexdigest()}
+    with serving(tmp_path, monkeypatch) as home:
+        source = dataclasses.replace(sources.CIFAR10, home=home, checksums=checksums)
+        files = source.download(tmp_path / "cache")
+    # As an interrupt would leave it.
+    files["test_batch.bin"].write_bytes(expected["test_batch.bin"].read_bytes()[:3073])
+    assert source.download(tmp_path / "cache") == files
+    assert all(files[name].read_bytes() == path.read_bytes() for name, path in expected.items())
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("tagger --quick --full", "are for speech and images only"),
+        ("gating --quick --gpu", "are for speech and images only"),
+        ("images --quick --full", "not allowed with argument --quick"),
+    ],
+)
+def test_options_that_do_not_fit(capsys, words, message):
+    with pytest.raises(SystemExit, match="2"):
+        main(words.split())
+    assert message in capsys.readouterr().err
+
+
+def test_a_missing_gpu_is_named(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert main(["images", "--quick", "--gpu", "--out", str(tmp_path)]) == 1
+    assert "--gpu needs a CUDA device" in capsys.readouterr().err
