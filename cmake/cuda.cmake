@@ -36,10 +36,15 @@ endif()
 
 if(OGIVE_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    # Code for sm_80 serves all of Ampere and Ada, and the driver compiles sm_90's for later GPUs.
+    # Code for sm_80 serves all of Ampere and Ada, and the driver compiles sm_90's PTX for any later
+    # GPU that has no code of its own.
     set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+    set(default_architectures ON)
   endif()
   enable_language(CUDA)
+  if(default_architectures AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)  # Blackwell
+  endif()
   if(CMAKE_VERSION VERSION_LESS 3.25.2)  # which does not know that nvcc has C++20
     set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
     set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)

@@ -3,7 +3,7 @@ add_subdirectory(python)
 add_subdirectory(examples)
 
 find_package(CUDAToolkit)
-if(CUDAToolkit_FOUND)
+if(CUDAToolkit_FOUND AND OGIVE_TESTS)
   add_library(ogive_gpu_check_source OBJECT tools/gpu_check/main.cpp)
   target_link_libraries(ogive_gpu_check_source PRIVATE ogive_test_support CUDA::toolkit)
 endif()

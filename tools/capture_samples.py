@@ -28,7 +28,7 @@ TEXT = (
     'outside the library. "We get this every ten years or so," said the woman at the post office. '
     '"You move the boxes upstairs, and then you move them down again."'
 )
-FOLDER = Path(__file__).parents[1] / "python/ogive/cli"
+FOLDER = Path(__file__).parents[1] / "python/ogive/_bench"
 DEMO_VALUES_PER_LAYER = 2048
 # The benchmark keeps adjacent values together, since a kernel branches on groups of them.
 RUNS_PER_LAYER, RUN = 128, 32

@@ -1,11 +1,11 @@
-"""Draw the manual's pictures again, all but the studies'. Run it with `make pictures`."""
+"""Draw the manual's pictures again. Run it with `make pictures`."""
 
 import re
+import subprocess
 import sys
 from pathlib import Path
 
-from ogive.cli import main
-from ogive.cli._figure import drawing
+from ogive._figure import drawing
 
 DOCS = Path(__file__).parents[1] / "docs"
 IMAGES = DOCS / "images"
@@ -31,7 +31,7 @@ def draw_speed() -> None:
             axes.bar_label(bars, fmt="%.1f", padding=3)
         axes.set_yticks(range(len(rows)), CHARTED)
         axes.axvline(1, color="0.25", linewidth=1, linestyle="--")
-        axes.set(xlabel="Times PyTorch's speed (one core of a Skylake Xeon, in cache)")
+        axes.set(xlabel="Times PyTorch's speed (one core of an Emerald Rapids Xeon, in cache)")
         axes.invert_yaxis()
         axes.grid(axis="y", visible=False)
         axes.legend()
@@ -39,4 +39,5 @@ def draw_speed() -> None:
 
 if __name__ == "__main__":
     draw_speed()
-    sys.exit(max(main([*line.split(), str(IMAGES / name)]) for name, line in COMMANDS.items()))
+    for name, line in COMMANDS.items():
+        subprocess.run([sys.executable, "-m", "ogive", *line.split(), IMAGES / name], check=True)

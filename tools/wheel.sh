@@ -19,7 +19,7 @@ export CC=$work/compiler/bin/$processor-conda-linux-gnu-gcc
 export CXX=$work/compiler/bin/$processor-conda-linux-gnu-g++
 export LDFLAGS="-static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL"
 # The kernels do not depend on Python, so they are compiled only for the first wheel.
-export CMAKE_CXX_COMPILER_LAUNCHER=$work/compiler/bin/ccache CCACHE_DIR=$work/ccache
+export CMAKE_CXX_COMPILER_LAUNCHER=$work/compiler/bin/ccache CCACHE_DIR=${CCACHE_DIR:-$work/ccache}
 
 rm -rf "$work/archive" "$work/built"
 python -m build --sdist --outdir "$work/archive"

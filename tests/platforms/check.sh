@@ -58,7 +58,7 @@ case $1 in
   small)
     install_library small "${smallest[@]}"
     for target in avx2 avx512; do
-      sh tests/installed/symbols.sh $target $(find "$build/CMakeFiles/ogive_$target.dir" -name '*.o')
+      sh tests/install/symbols.sh $target $(find "$build/CMakeFiles/ogive_$target.dir" -name '*.o')
     done
     echo 'int main(void) { return 0; }' | cc -s -x c - -o "$build/empty"
     cc -s -Wl,--gc-sections $here/gelu_bits.c $(pkg-config --static --cflags --libs ogive) -o "$build/gelu_bits"

@@ -3,7 +3,7 @@
 #
 # STEPS names the steps to run, by default all. Each runs even if an earlier check fails.
 set -euo pipefail
-all="hashes layouts graphs tables large memcheck racecheck python bench sweep"
+all="hashes layouts graphs tables large memcheck racecheck python header triton bench sweep"
 out=build/gpu
 report=$out/report.md
 check=$out/build/ogive-gpu-check
@@ -32,6 +32,8 @@ run() {
       "$PYTHON" -m pytest -q -rs -m gpu tests/python/test_dlpack.py &&
         "$PYTHON" -m pytest -q -rs -m gpu tests/torch/test_torch_{cuda,device_check}.py
       ;;
+    header) "$PYTHON" -m pytest -q -rs -m gpu tests/frameworks/test_inline.py ;;
+    triton) TRITON_INTERPRET=0 "$PYTHON" -m pytest -q tests/frameworks/test_triton.py ;;
     bench) "$PYTHON" -m ogive bench cuda ;;
     sweep)  # in a whole run, it has what is left of seven and a half minutes
       if [ -n "${STEPS:-}" ]; then $check sweep; else $check --seconds $((450 - SECONDS)) sweep; fi

@@ -40,6 +40,7 @@ def test_the_recipe(tmp_path):
     python(
         *("-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", installed, "."),
         "-Ccmake.define.OGIVE_SMALL=ON",
+        "-Ccmake.build-type=None",  # so that only the kernels are optimised
     )
     python("-c", "import ogive; assert ogive.forward('relu6', [-1, 2, 7.0]).tolist() == [0, 2, 6]")
     python("-m", "pytest", "-k", "relu6 or every_activation_has", "tests/python", "tests/torch")

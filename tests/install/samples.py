@@ -43,6 +43,9 @@ PROGRAMS = {
         """int main() { const float x[] = {20}, weight[] = {3}; float y[1];
         const int inputs = 1, outputs = 1; @ assert(y[0] > 59.99 && y[0] < 60.01); }""",
     ],
+    "docs/frameworks.md": [
+        "@ int main(void) { float x = -6; activate(&x, 1); assert(x < -5.9e-9 && x > -6e-9); }"
+    ],
     "docs/cuda.md": [
         """int main(void) { void* stream = 0;
         const ogive_view x = ogive_dense(0, OGIVE_FLOAT32, 0, 0), y = x;

@@ -25,7 +25,7 @@ for header in $(find "$work/moved" -name '*.hpp'); do
   printf '#include "%s"\n' "$header" |
     "$CXX" -std=c++20 -pedantic-errors -Wall -Wextra -Werror -fsyntax-only $(pkg-config --cflags ogive) -x c++ -
 done
-# -pedantic passes reserved names, which only the export mark may use.
-test "$(grep -rhE '__(attribute|builtin|declspec|restrict|extension)' "$work/moved" --include '*.h*' |
+# -pedantic passes reserved names, which only the export mark and inline.h's guarded macros may use.
+test "$(grep -rhE '__(attribute|builtin|declspec|restrict|extension)' "$work/moved" --include '*.h*' --exclude inline.h |
   grep -vc '^#define OGIVE_API ')" = 0
 test "$("$work/swiglu")" = "$("$work/build/swiglu")"

@@ -97,8 +97,31 @@ def source(tmp_path_factory):
     return folder
 
 
+def run_the_readme(user):
+    # PyTorch and the runtime are borrowed from this environment, to save gigabytes of downloads.
+    (packages,) = user.folder.glob("venv/lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    download = "hf_hub_download('Xenova/all-MiniLM-L6-v2', 'onnx/model.onnx')"
+    user.run(
+        "python",
+        "-c",
+        f"import shutil; from huggingface_hub import *; shutil.copy({download}, 'model.onnx')",
+    )
+    (conversion,) = re.findall(r"^ogive convert [^#\n]*", readme, re.MULTILINE)
+    user.run(*conversion.split())
+    samples = re.findall(r"^```python\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)
+    assert samples
+    ours = "import sys, ogive; assert ogive.__file__.startswith(sys.prefix)"
+    printed = user.run("python", "-c", "\n".join([*samples, ours]))
+    assert "Feed-forward blocks patched: 12" in printed
+
+
 def test_from_a_folder(clean, source):
-    clean().install_and_use(source)
+    user = clean()
+    user.variables["CMAKE_PREFIX_PATH"] = str(ROOT / "build/onnxruntime")
+    user.install_and_use(source)
+    run_the_readme(user)
 
 
 def test_from_git(clean, source):
@@ -120,21 +143,4 @@ def test_a_wheel_holds_the_package_alone(wheel):
 def test_from_a_wheel_with_no_compiler(clean, wheel):
     user = clean(tools=[])
     user.install_and_use(wheel)
-
-    # PyTorch and the runtime are borrowed from this environment, to save gigabytes of downloads.
-    (packages,) = user.folder.glob("venv/lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    download = "hf_hub_download('Xenova/all-MiniLM-L6-v2', 'onnx/model.onnx')"
-    user.run(
-        "python",
-        "-c",
-        f"import shutil; from huggingface_hub import *; shutil.copy({download}, 'model.onnx')",
-    )
-    (conversion,) = re.findall(r"^ogive convert [^#\n]*", readme, re.MULTILINE)
-    user.run(*conversion.split())
-    samples = re.findall(r"^```python\n(.*?)^```", readme, re.MULTILINE | re.DOTALL)
-    assert samples
-    ours = "import sys, ogive; assert ogive.__file__.startswith(sys.prefix)"
-    printed = user.run("python", "-c", "\n".join([*samples, ours]))
-    assert "Feed-forward blocks fused: 12" in printed
+    run_the_readme(user)
