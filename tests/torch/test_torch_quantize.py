@@ -147,7 +147,7 @@ def test_a_model_quantised_in_inference_mode_loads_afterwards():
 
 
 FORK = """
-import os, sys, tempfile, signal, torch, ogive.torch as ot
+import os, tempfile, signal, torch, ogive.torch as ot
 from torch import nn
 torch.set_num_threads(2)
 def build(dtype):
@@ -162,11 +162,16 @@ model.load_state_dict({"1.weight": model[1].weight_int8}, strict=False)
 with tempfile.TemporaryDirectory() as folder:
     ot.save_quantized(model, folder + "/model")
     ot.load_quantized(loaded := build(torch.bfloat16), folder + "/model")
-if os.fork() == 0:
-    signal.alarm(120)
-    model(torch.arange(256)), loaded(torch.arange(256))
-    os._exit(0)
-sys.exit(os.wait()[1] != 0)
+def run():
+    y = model(torch.arange(256)) + loaded(torch.arange(256))
+    return y @ y.T
+for _ in range(2):  # before and after the parent has started its threads
+    if os.fork() == 0:
+        signal.alarm(60)
+        run()
+        os._exit(torch.get_num_threads())
+    assert os.waitstatus_to_exitcode(os.wait()[1]) == 2
+    assert torch.equal(run(), run())
 """
 
 

@@ -39,10 +39,6 @@ class Matrix(NamedTuple):
         return (self.inputs, self.outputs) if self.in_out else (self.outputs, self.inputs)
 
 
-# Quantising and loading use NumPy, because PyTorch would start its OpenMP threads, and a child that
-# is forked after that hangs.
-
-
 def as_array(tensor: Tensor) -> Any:
     """A view of float32, bfloat16 or float16 values on the CPU."""
     bits = tensor.detach().view(torch.int32 if tensor.itemsize == 4 else torch.int16)

@@ -13,6 +13,7 @@ from ogive.torch._form import Form, Operands, halves
 from ogive.torch._private import FakeTensor, has_amx, is_eager
 
 native = _core.Tensors(torch, _device_check.passes)
+_os.end_openmp_threads_before_forks(torch)
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 
