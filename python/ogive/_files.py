@@ -179,9 +179,8 @@ def unwinding_when_killed() -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write to, which takes the place of `path` only if the block succeeds."""
+def require_writable(path: Path) -> Path:
+    """The file that writing to `path` would replace."""
     target = Path(os.path.realpath(path))  # a symbolic link stays one
     if not target.parent.is_dir():
         raise OSError(f"{path}: there is no folder {target.parent}")
@@ -191,6 +190,13 @@ def replacing(path: Path) -> Iterator[Path]:
         target.exists() and not os.access(target, os.W_OK)
     ):
         raise OSError(f"{path}: it or its folder is read-only")
+    return target
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path to write to, which takes the place of `path` only if the block succeeds."""
+    target = require_writable(path)
     with (
         unwinding_when_killed(),
         tempfile.TemporaryDirectory(prefix=".ogive-", dir=target.parent) as folder,

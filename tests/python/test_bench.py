@@ -1,6 +1,8 @@
 """`ogive demo` and `ogive bench`. No test here judges a time."""
 
+import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,6 +49,22 @@ def test_each_suite_passes_its_checks_and_prints_its_rows(cli, monkeypatch, suit
     rows = table_in(cli(f"bench {suite} --seconds 0 --only", only))
     assert all(only in name for name in rows)
     assert float(list(rows[row].values())[1]) > 0
+
+
+def test_saved_results_are_those_printed(cli):
+    printed = table_in(cli("bench call --seconds 0 --only swiglu --save run.json"))
+    run = json.loads(Path("run.json").read_text())
+    assert (run["isa"], run["suites"], run["only"]) == (ogive.isa(), ["call"], "swiglu")
+    ((name, cells),) = run["tables"][0]["rows"].items()
+    assert cells["Ogive"] == pytest.approx(float(printed[name]["Ogive"]), rel=0.01)
+
+
+def test_a_failed_run_keeps_the_saved_results(cli, monkeypatch):
+    Path("run.json").write_text("old")
+    cli("bench call --only nothing --save run.json", fails=True)
+    assert Path("run.json").read_text() == "old"
+    monkeypatch.setattr("ogive._bench.cpu.race", None)
+    assert "there is no folder" in cli("bench call --save absent/run.json", fails=True)
 
 
 def test_bench_runs_without_peers(cli, monkeypatch):

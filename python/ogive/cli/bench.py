@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from ogive._bench import runner
-from ogive._files import read_text
+from ogive._bench import runner, saved
+from ogive._files import read_text, require_writable
 from ogive._tables import print_table
 
 
@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--text", type=Path, metavar="FILE", help="the text for models, int8-models and padding"
     )
+    parser.add_argument("--save", type=Path, metavar="FILE", help="also write the results as JSON")
     parser.epilog = "suites:\n" + "\n".join(
         f"  {name:12}{'*' if name in runner.DEFAULT_SUITES else ' '} {summary}"
         for name, (_, summary) in runner.SUITES.items()
@@ -40,6 +41,14 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.text is not None and not set(runner.TEXT_SUITES) & set(suites):
         raise ValueError("--text applies only to the models, int8-models and padding suites")
     text = None if arguments.text is None else read_text(arguments.text)
+    if arguments.save:
+        require_writable(arguments.save)
     print(runner.prepare_machine(), end="\n\n")
-    for table, results in runner.run(suites, arguments.only or "", arguments.seconds, text):
+    only, seconds, tables = arguments.only or "", arguments.seconds, []
+    for table, results in runner.run(suites, only, seconds, text):
         print_results(table.title, table.heading, results)
+        tables.append((table._replace(rows={}), results))  # the rows hold their data
+    if arguments.save:
+        source = arguments.text and arguments.text.name
+        options = {"suites": suites, "only": only, "seconds": seconds, "text": source}
+        saved.save(arguments.save, options, tables)
