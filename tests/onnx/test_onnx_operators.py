@@ -14,7 +14,7 @@ from graphs import build, constant, normal, options, relative_error, run, sessio
 import ogive
 import ogive.onnx
 
-HERE = Path(__file__).parent
+STORED = Path(__file__).parents[1] / "stored/0.2"
 X = normal(3, 50, 32)
 UP, GATE, DOWN = (np.ascontiguousarray(constant(name).T) for name in ("Up", "Gate", "Down"))
 B96, C96, B32 = map(constant, ("b96", "c96", "b32"))
@@ -210,8 +210,8 @@ def test_a_weight_that_comes_as_an_input_is_verified_too():
 @pytest.mark.parametrize("weights", ["float32", "int8"])
 def test_a_stored_model_gives_what_it_gave(weights):
     """These files stand for users' own. Never write them again: add others beside them."""
-    with np.load(HERE / "stored-1.npz") as stored:
-        loaded = session(HERE / f"stored-1-{weights}.onnx")
+    with np.load(STORED / "operators.npz") as stored:
+        loaded = session(STORED / f"operators-{weights}.onnx")
         results = loaded.run(None, {"x": stored["x"]})
         for output, got in zip(loaded.get_outputs(), results, strict=True):
             assert relative_error(got, stored[f"{weights} {output.name}"]) < 1e-6

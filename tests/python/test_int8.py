@@ -17,7 +17,7 @@ from test_ffn import VIEWS, ones
 from test_linear import layer, wide
 
 ROOT = Path(__file__).parents[2]
-STORED_SAMPLE = Path(__file__).with_name("stored-int8-v1.safetensors")
+STORED_SAMPLE = Path(__file__).parents[1] / "stored/0.2/weight.safetensors"
 
 
 def relative_error(got, wanted):

@@ -1,4 +1,4 @@
-"""The models in 0.2/. Its pickles name this module and its classes, so they must not change."""
+"""The stored models. Their pickles name this module and its classes, so those must not change."""
 
 import torch
 from torch import nn

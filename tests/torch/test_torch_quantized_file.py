@@ -16,7 +16,7 @@ import ogive.torch as ot
 from ogive.torch import _quantize
 
 # `Model` after `quantize`, written by save_quantized in version 1 of the format.
-SAMPLE = Path(__file__).with_name("stored-quantized-v1.safetensors")
+SAMPLE = Path(__file__).parents[1] / "stored/0.2/tied.safetensors"
 IDS = torch.arange(20)
 
 
