@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(ogive VERSION 0.2.0 LANGUAGES C CXX
+project(ogive VERSION 0.3.0 LANGUAGES C CXX
         DESCRIPTION "GELU, its family and the feed-forward block, fast and right on every input")
 
 option(OGIVE_TESTS "Build the tests and the sweep tool" OFF)
