@@ -65,6 +65,11 @@ def logits(model):
     return model(IDS, **decoder).logits
 
 
+def assert_same_logits(one, other):
+    """Of copies, since the last bits of MKL's products depend on the floats' alignment."""
+    assert torch.equal(logits(copy.deepcopy(one)), logits(copy.deepcopy(other)))
+
+
 def int8_layers(model):
     return [name for name, module in model.named_modules() if is_int8(module)]
 
@@ -105,7 +110,7 @@ def test_saving_over_the_floats_and_loading(family, tmp_path, complaints):
         loaded = loader(family).from_pretrained(tmp_path)
         assert complaints()[known:] == []
         assert int8_layers(loaded) == int8_layers(model)
-        assert torch.equal(logits(copy.deepcopy(loaded)), logits(copy.deepcopy(model)))
+        assert_same_logits(loaded, model)
         model = loaded
 
 
@@ -240,7 +245,7 @@ def test_resizing_and_tying_int8_tables(family, size, monkeypatch, tmp_path):
         assert logits(model).shape[-1] == size
         assert_near(logits(model)[..., :90], before[..., :90])
         model.save_pretrained(tmp_path)
-        assert torch.equal(logits(loader(family).from_pretrained(tmp_path)), logits(model))
+        assert_same_logits(loader(family).from_pretrained(tmp_path), model)
     assert is_int8(model.get_input_embeddings())
 
 
@@ -261,7 +266,7 @@ def test_a_model_around_a_quantised_part_says_how_to_save_it(tmp_path):
     model.save_pretrained(tmp_path)
     loaded = loader("t5").from_pretrained(tmp_path)
     assert int8_layers(loaded) == layers
-    assert torch.equal(logits(loaded), logits(model))
+    assert_same_logits(loaded, model)
 
 
 class OnTheHub(torch.nn.Module, huggingface_hub.PyTorchModelHubMixin):

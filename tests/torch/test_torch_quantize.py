@@ -176,7 +176,8 @@ for _ in range(2):  # before and after the parent has started its threads
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_a_forked_child_can_run_the_model():
+def test_a_forked_child_can_run_the_model(monkeypatch):
+    monkeypatch.delenv("KMP_INIT_AT_FORK", raising=False)  # which importing scikit-learn sets
     subprocess.run([sys.executable, "-c", FORK], check=True)
 
 

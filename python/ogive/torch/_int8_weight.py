@@ -39,6 +39,10 @@ class Matrix(NamedTuple):
         return (self.inputs, self.outputs) if self.in_out else (self.outputs, self.inputs)
 
 
+# Quantising and loading use NumPy, so that they start none of PyTorch's threads in a server that
+# will fork. LLVM's OpenMP can be set not to survive that.
+
+
 def as_array(tensor: Tensor) -> Any:
     """A view of float32, bfloat16 or float16 values on the CPU."""
     bits = tensor.detach().view(torch.int32 if tensor.itemsize == 4 else torch.int16)
