@@ -15,7 +15,7 @@ INSTALL := $(WITH_HEADERS) pip install --no-build-isolation -C build-dir=build/p
 
 .PHONY: demo test test-cpp test-python test-torch test-studies test-models test-packaging package \
 	test-platforms test-stored test-install test-recipe test-oldest-torch test-oldest-runtime \
-	test-frameworks test-tensorflow test-cutlass wheel onnx test-onnx cpp lint tidy bench sweep hard-cases hashes coefficients pictures gpu-check
+	test-frameworks test-tensorflow test-cutlass wheel onnx test-onnx cpp lint tidy bench sweep hard-cases hashes coefficients pictures measure results gpu-check
 
 demo: package
 	@"$(BIN)/ogive" demo
@@ -156,6 +156,13 @@ coefficients: .venv/with-test
 
 pictures: package .venv/with-test-torch
 	"$(BIN)/python" tools/pictures.py
+
+# RUNS may name some of the runs in tools/results/measure.py.
+measure: onnx .venv/with-test-torch .venv/with-test-onnx .venv/with-frameworks build/tensorflow
+	"$(BIN)/python" -m tools.results.measure "$(MACHINE)" $(RUNS)
+
+results: package
+	"$(BIN)/python" -m tools.results.write
 
 gpu-check:
 	PYTHON="$(PYTHON)" bash tools/gpu_check/run.sh

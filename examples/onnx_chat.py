@@ -1,4 +1,4 @@
-"""Chats with SmolLM2 in ONNX Runtime, with int8 weights. docs/onnx-decoding.md explains it.
+"""Chats with SmolLM2 in ONNX Runtime, with int8 weights. docs/onnx.md explains it.
 
 python examples/onnx_chat.py export smol   # once; needs onnxruntime-genai, torch and transformers
 python examples/onnx_chat.py chat smol     # needs only onnxruntime and tokenizers

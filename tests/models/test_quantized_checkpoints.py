@@ -49,7 +49,7 @@ def test_the_readme_saves_minilm_and_a_second_process_loads_it(tmp_path):
     show = "print(model.encode(['The lamp is lit.']).tolist(), repr(model[0].model).count('Int8'))"
     saved, loaded = (
         subprocess.check_output([sys.executable, "-c", sample + show], cwd=tmp_path, text=True)
-        for sample in samples("README.md")[:2]
+        for sample in samples("README.md")[1:3]
     )
     assert saved == loaded
     assert int(loaded.split()[-1]) >= 6

@@ -1,6 +1,8 @@
 """A published model, which these tests download."""
 
 import os
+import re
+import shutil
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -39,6 +41,17 @@ def test_the_quantized_model_is_refused(cli):
     path = str(download("onnx/model_quantized.onnx"))
     assert "already quantized" in cli("convert", path, "out.onnx", fails=True)
     assert os.listdir() == []
+
+
+def test_the_manuals_samples(cli, original):
+    page, batch = (ROOT / "docs/onnx.md").read_text(encoding="utf-8"), encode(SENTENCES[:2])
+    shutil.copy(original, "model.onnx")
+    np.savez("batch.npz", **batch)
+    (sample,) = re.findall(r"^```python\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
+    exec(sample, scope := {})
+    (line,) = re.findall(r"^ogive (.*)", page, re.MULTILINE)
+    assert "batch.npz" in cli(line)
+    assert np.array_equal(embed(scope["session"], batch), embed(session("int8.onnx"), batch))
 
 
 def test_float32_differs_in_rounding_alone(cli, original):

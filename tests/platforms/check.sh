@@ -1,6 +1,6 @@
 #!/bin/bash
 # Builds the library for one platform, and runs what can be run here: bash check.sh NAME
-# docs/platforms.md says what each needs.
+# `.ci/run --all` installs what each needs.
 set -euxo pipefail
 cd "$(dirname "$0")/../.."
 here=tests/platforms

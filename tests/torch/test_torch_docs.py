@@ -13,7 +13,8 @@ PAGES = [Path(__file__).parents[2] / "docs" / name for name in NAMES]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_samples(page):
+def test_the_samples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     failed, tried = doctest.testfile(str(page), False, encoding="utf-8")
     assert (failed, tried) == (0, page.read_text(encoding="utf-8").count(">>> "))
 
