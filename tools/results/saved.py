@@ -43,7 +43,8 @@ class Run:
     @property
     def peers(self) -> list[str]:
         """With their versions."""
-        return _PEER.findall(" ".join(table["title"] for table in self._saved["tables"]))
+        titles = " ".join(table["title"] for table in self._saved["tables"])
+        return list(dict.fromkeys(_PEER.findall(titles)))
 
 
 def runs(name: str) -> list[Run]:
