@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
+from ogive._bench.runner import THREADS
 from ogive._tables import Cell, format_table
 from tools.results.saved import Cells, Run
 
 _ELEMENTWISE_PEERS = ("PyTorch", "ONNX Runtime")
-_THREADS = (1, 2)
 _TOKENS = (1, 16, 128, 2048)
 
 
@@ -106,7 +106,7 @@ _SERVERS = {
 def padding(run: Run, servers: Iterable[str] = _SERVERS) -> str:
     def row(name: str) -> list[Cell]:
         host, column = _SERVERS[name]
-        cells = (run.rows[f"{host}, {n}t"][column] for n in _THREADS)
+        cells = (run.rows[f"{host}, {n}t"][column] for n in THREADS)
         (one, cosine), (two, _) = map(_milliseconds_and_cosine, cells)
         return [name, one, two, cosine]
 
@@ -124,7 +124,7 @@ def models(run: Run) -> str:
 
     def cell(name: str, option: str) -> str:
         return ", ".join(
-            f"{run.rows[f'eager {name}, {n}t'][f'x with {option}']:.2f}" for n in _THREADS
+            f"{run.rows[f'eager {name}, {n}t'][f'x with {option}']:.2f}" for n in THREADS
         )
 
     rows = ([name, *(cell(name, option) for option in options)] for name in names)
@@ -134,7 +134,7 @@ def models(run: Run) -> str:
 def _blocks(peers: Sequence[str]) -> Callable[[Run], str]:
     def table(run: Run) -> str:
         def cell(shape: str, tokens: int) -> str:
-            rows = (run.rows[f"{shape}, {n}t, {tokens} tokens"] for n in _THREADS)
+            rows = (run.rows[f"{shape}, {n}t, {tokens} tokens"] for n in THREADS)
             leads = (min(row[f"x {peer}"] for peer in peers if row[f"x {peer}"]) for row in rows)
             return ", ".join(f"{lead:.2f}" for lead in leads)
 

@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 import ogive
-from ogive import _core
 from ogive._bench import _loops
 from ogive._bench.runner import THREADS, Cells, Row, Table, against, check, use_threads, worst_error
 from ogive._bench.timing import Contender, race, settled_clock
+from ogive.torch._int8_weight import as_array
 
 # Each contender walks through this many bytes of weights before it meets the same ones again.
 ROTATION_BYTES = 256 << 20
@@ -70,13 +70,8 @@ def matrices(layer: Layer) -> Layer:
     return {name: tensor for name, tensor in layer.items() if tensor.dim() == 2}
 
 
-def _array(tensor: Tensor) -> Any:
-    bits = tensor.view(torch.int32 if tensor.itemsize == 4 else torch.int16)
-    return bits.numpy().view(_core.numpy_dtype(tensor.dtype))
-
-
 def ours(layer: Layer) -> Forward:
-    arrays = {name: _array(tensor) for name, tensor in layer.items()}
+    arrays = {name: as_array(tensor) for name, tensor in layer.items()}
     if "down" not in layer:
         return partial(ogive.linear, weight=arrays["up"], stored="out_in", bias=arrays["up_bias"])
     return partial(ogive.ffn, "silu" if "gate" in layer else "gelu", stored="out_in", **arrays)
@@ -139,15 +134,15 @@ def _row(dtype: str, block: Block, threads: int, tokens: int, seconds: float) ->
     truth = eager({name: t.double() for name, t in layers[0].items()}, x[-16:].double()).numpy()
     # Those that share the weights get a third of the layers each, so none warms another's cache.
     calls: dict[str, Any] = {
-        "Ogive": _rotating([ours(layer) for layer in layers[0::3]], _array(x)),
+        "Ogive": _rotating([ours(layer) for layer in layers[0::3]], as_array(x)),
         "PyTorch": _rotating([partial(eager, layer) for layer in layers[1::3]], x),
     }
     if _has_onednn(dtype):
         calls["oneDNN"] = _rotating([_onednn(layer, tokens) for layer in layers[0::3]], x)
     for name, call in calls.items():
-        result = (call() if name == "Ogive" else _array(call()))[-16:].astype("float64")
+        result = (call() if name == "Ogive" else as_array(call()))[-16:].astype("float64")
         check(name, worst_error(result, truth, (truth**2).mean() ** 0.5), _TOLERANCE[dtype])
-    readers = [reader([_array(w) for w in matrices(layer).values()]) for layer in layers[2::3]]
+    readers = [reader([as_array(w) for w in matrices(layer).values()]) for layer in layers[2::3]]
     multiply: Any = partial(_loops.multiply_at_peak, dtype == "bfloat16")
     limits = {"read": _rotating(readers, x), "multiply": multiply}
     times = race(calls | limits, seconds, stopwatch=settled_clock, warm_each_turn=False)

@@ -22,11 +22,12 @@ def _rounded(cells: Cells) -> Cells:
 def save(
     path: Path, options: Mapping[str, object], tables: Iterable[tuple[Table, Mapping[str, Cells]]]
 ) -> None:
+    features = _os.processor_features()
     run = {
         "ogive": ogive.__version__,
         "isa": ogive.isa(),
         "processor": _os.processor_name(),
-        "features": [name for name in _FEATURES if name in _os.processor_features()],
+        "features": [name for name in _FEATURES if name in features],
         **options,
         "tables": [
             {"title": table.title, "rows": {name: _rounded(cells) for name, cells in rows.items()}}
