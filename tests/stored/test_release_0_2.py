@@ -10,6 +10,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
+from stored_checks import check_patched_model
 from stored_models import OwnTransposed, ToQuantize
 from torch import nn
 from torch.nn import functional as F
@@ -33,15 +34,8 @@ def test_an_int8_weight(pickled):
     assert np.array_equal(weight.dequantize("out_in"), OUTPUTS["weight_values"])
 
 
-@torch.no_grad()
 def test_a_patched_model():
-    model = torch.load(STORED / "patched.pt", weights_only=False)
-    x, y = (torch.from_numpy(OUTPUTS[f"patched_{name}"]) for name in "xy")
-    torch.testing.assert_close(model(x), y)
-    assert repr(model).count("ogive.GELU") == 2
-    ot.unpatch(model)
-    torch.testing.assert_close(model(x), y)
-    assert "ogive" not in repr(model)
+    model = check_patched_model(STORED, OUTPUTS)
     assert (model.act is F.silu, type(model.steps[0]) is nn.Linear) == (True, True)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from stored_checks import check_patched_model
 from stored_models import ToQuantize
 
 import ogive
@@ -26,15 +27,8 @@ def test_an_int8_weight():
     assert np.array_equal(ogive.linear(OUTPUTS["weight_x"], weight), OUTPUTS["weight_y"])
 
 
-@torch.no_grad()
 def test_a_patched_model():
-    model = torch.load(STORED / "patched.pt", weights_only=False)
-    x, y = (torch.from_numpy(OUTPUTS[f"patched_{name}"]) for name in "xy")
-    torch.testing.assert_close(model(x), y)
-    assert repr(model).count("ogive.GELU") == 2
-    ot.unpatch(model)
-    torch.testing.assert_close(model(x), y)
-    assert "ogive" not in repr(model)
+    check_patched_model(STORED, OUTPUTS)
 
 
 def from_safetensors():
