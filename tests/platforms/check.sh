@@ -87,7 +87,7 @@ case $1 in
     test "$(wine "$build/user/int8_block.exe")" = $'0.84 -0.16\r'
     diff <(objdump -p "$WINEPATH/libogive.dll" | grep -o '\] ogive_[a-z_]*$' | cut -c3- | sort) \
       <(sed -n 's/^OGIVE_API .* \(ogive_[a-z_]*\)(.*/\1/p' include/ogive/*.h | sort)
-    tests=(abi_test api_test bits_test int8_test process_test)
+    tests=(abi_test api_test bits_test int8_test int8_weights_test process_test)
     cmake -B "$build" -DOGIVE_TESTS=ON -DOGIVE_GTEST_SOURCE=/usr/src/googletest
     cmake --build "$build" --parallel 2 --target "${tests[@]}"
     ctest --test-dir "$build" --parallel 2 --output-on-failure -R "^($(IFS='|' && echo "${tests[*]}"))$"

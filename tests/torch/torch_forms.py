@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pytest
 import torch
+from torch import nn
 from torch.nn import functional as F
 
 import ogive.torch as ot
@@ -128,3 +129,11 @@ def held_values(function, x):
     y = function(x)
     held, _ = megabytes(lambda: function(x))
     return round(held * 1e6 / x.itemsize) - y.numel()
+
+
+def around(activation):
+    return nn.Sequential(nn.Linear(4, 8), activation, nn.Linear(8, 4)).double()
+
+
+def samples():
+    return 5 * torch.randn(2, 9, 4, dtype=torch.float64, requires_grad=True)
